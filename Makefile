@@ -1,0 +1,41 @@
+# Each part of the tree brings its own build.mk, which adds to these lists:
+#   TARGETS  what `make` builds        TEST_TARGETS  what only `make test` needs
+# Debian packages go in the part's packages.txt. A `## text` after a rule is its help.
+
+VERSION := 0.1.0
+BUILD ?= build
+SANITIZE ?=
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2
+SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+DLFS_CPPFLAGS := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DDLFS_VERSION='"$(VERSION)"' \
+	-Ikmod -Ilibdlfs-uring/include -Ilibdlfs-uring -Iuserspace
+DLFS_CFLAGS := -std=gnu11 -fPIC -pthread $(WARNINGS) $(SANITIZE_FLAGS)
+
+COMPILE = $(CC) $(DLFS_CPPFLAGS) $(CPPFLAGS) $(DLFS_CFLAGS) $(CFLAGS)
+LINK = $(CC) -pthread $(SANITIZE_FLAGS) $(CFLAGS) $(LDFLAGS)
+
+# The object files of a list of sources.
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+TARGETS :=
+TEST_TARGETS :=
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.PHONY: all help
+
+include libdlfs-uring/build.mk
+include $(wildcard kmod/build.mk userspace/*/build.mk tests/*/build.mk docs/build.mk scripts/*.mk)
+
+all: $(TARGETS) ## build the programs, the libraries and the Python package
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c $< -o $@
+
+help: ## list these targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sort | sed -E 's/:.*## /\t/' | expand -t 16
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
