@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: MIT
+"""QEMU's command line."""
+
+import argparse
+import os
+import shutil
+from pathlib import Path
+
+from . import VmError
+from .kernel import Kernel
+
+# SSE4.2 and PCLMUL for CRC32C, but neither AVX nor fast "rep movsb": both emulate slowly.
+EMULATED_CPU = "Westmere,+rdrand,+x2apic"
+KERNEL_ARGUMENTS = (
+    "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off nokaslr init_on_alloc=0 "
+    "cryptomgr.notests no_timer_check tsc=reliable audit=0 nmi_watchdog=0 lsm=capability "
+    "random.trust_cpu=on rcupdate.rcu_expedited=1 edd=off"
+)
+FIRST_DISK_SLOT = 8
+
+
+def escape(path: Path) -> str:
+    return str(path.resolve()).replace(",", ",,")
+
+
+def kvm_works() -> bool:
+    """/dev/kvm may also be a software hypervisor, which cannot boot a stock kernel."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    return os.access("/dev/kvm", os.R_OK | os.W_OK) and bool(flags & {"vmx", "svm"})
+
+
+def disk_arguments(index: int, disk: Path) -> list[str]:
+    slot, function = divmod(index, 8)
+    driver = "host_device" if disk.is_block_device() else "file"
+    read_only = "off" if os.access(disk, os.W_OK) else "on"
+    return [
+        "-drive",
+        f"if=none,id=d{index},format=raw,readonly={read_only},discard=unmap,"
+        f"file.driver={driver},file.locking=off,file.filename={escape(disk)}",
+        "-device",
+        f"virtio-blk-pci,drive=d{index},num-queues=1,multifunction=on,"
+        f"addr={FIRST_DISK_SLOT + slot:x}.{function}",
+    ]
+
+
+def link_arguments(folder: Path, node: int) -> list[str]:
+    """Frames travel over a Unix socket, so no host address or port is involved."""
+    return [
+        "-netdev",
+        f"dgram,id=link,local.type=unix,local.path={escape(folder)}/node{node}.sock,"
+        f"remote.type=unix,remote.path={escape(folder)}/node{3 - node}.sock",
+        "-device",
+        f"virtio-net-pci,netdev=link,mac=52:54:00:77:00:{node:02x},romfile=,rx_queue_size=1024",
+    ]
+
+
+def command(kernel: Kernel, initramfs_fd: int, options: argparse.Namespace) -> list[str]:
+    qemu = shutil.which("qemu-system-x86_64")
+    if qemu is None:
+        raise VmError("the package qemu-system-x86 is missing; run `make setup`")
+    words = [qemu, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]
+    words += ["-machine", "pc,smm=off,vmport=off,i8042=off", "-m", options.memory]
+    words += ["-smp", str(options.cpus)]
+    if options.accel == "kvm" or (options.accel == "auto" and kvm_works()):
+        words += ["-accel", "kvm", "-cpu", "host"]
+    else:
+        words += ["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]
+    words += ["-kernel", str(kernel.image), "-initrd", f"/proc/self/fd/{initramfs_fd}"]
+    words += ["-append", " ".join([KERNEL_ARGUMENTS, *options.append])]
+
+    # The same files twice: the guest caches one view for good, and the other not at all.
+    for tag, access in (("cached", ",readonly=on"), ("shared", "")):
+        words += ["-fsdev", f"local,id={tag},path=/,security_model=none,multidevs=remap{access}"]
+        words += ["-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
+    for index, disk in enumerate(options.disk):
+        words += disk_arguments(index, disk)
+    if options.link:
+        words += link_arguments(options.link, options.node)
+    return words
