@@ -11,10 +11,11 @@ from .kernel import Kernel
 
 # SSE4.2 and PCLMUL for CRC32C, but neither AVX nor fast "rep movsb": both emulate slowly.
 EMULATED_CPU = "Westmere,+rdrand,+x2apic"
+MACHINE = "q35,smm=off,vmport=off,i8042=off,sata=off,smbus=off"
 KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off nokaslr init_on_alloc=0 "
     "cryptomgr.notests no_timer_check tsc=reliable audit=0 nmi_watchdog=0 lsm=capability "
-    "random.trust_cpu=on rcupdate.rcu_expedited=1 edd=off"
+    "random.trust_cpu=on rcupdate.rcu_expedited=1 initcall_blacklist=jent_mod_init,init_encrypted"
 )
 FIRST_DISK_SLOT = 8
 
@@ -59,7 +60,7 @@ def command(kernel: Kernel, initramfs_fd: int, options: argparse.Namespace) -> l
     if qemu is None:
         raise VmError("the package qemu-system-x86 is missing; run `make setup`")
     words = [qemu, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]
-    words += ["-machine", "pc,smm=off,vmport=off,i8042=off", "-m", options.memory]
+    words += ["-machine", MACHINE, "-m", options.memory]
     words += ["-smp", str(options.cpus)]
     if options.accel == "kvm" or (options.accel == "auto" and kvm_works()):
         words += ["-accel", "kvm", "-cpu", "host"]
