@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* Finds the members of a volume among files and block devices. For the library and the tools. */
+#ifndef DLFS_MEMBERS_H
+#define DLFS_MEMBERS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "dlfs_directory.h"
+
+struct dlfs_member_list {
+	struct dlfs_disk_superblock super; /* of the first member found */
+	uint32_t count;
+	char **paths; /* by member index; NULL where none was found */
+	/* Why a named member, or a damaged one found by searching, was left out; or NULL. */
+	char *problem;
+};
+
+/*
+ * `source` is any one member, members joined by commas, or a volume's name or UUID. Fails on a
+ * foreign member and on two that claim one index. Absent members are the caller's to judge.
+ */
+int dlfs_members_find(const char *source, struct dlfs_member_list *list);
+
+/* The same for a list of paths. With `search`, it looks for the members that are not named. */
+int dlfs_members_gather(const char *const *paths, size_t count, bool search,
+			struct dlfs_member_list *list);
+void dlfs_members_free(struct dlfs_member_list *list);
+
+/* Checks magic, checksum, version, features and ranges. `name` starts the message. */
+int dlfs_superblock_check(const struct dlfs_disk_superblock *super, const char *name);
+
+/* Reads and checks the superblock of a file or block device, and that all of it is there. */
+int dlfs_superblock_read(const char *path, struct dlfs_disk_superblock *super);
+
+/* Verifies the checksums of a whole directory, and binds `dir` to it. */
+int dlfs_directory_verify(struct dlfs_directory *dir, const void *bytes,
+			  const struct dlfs_disk_superblock *super);
+
+#define DLFS_UUID_TEXT_BYTES 37
+void dlfs_format_uuid(const uint8_t uuid[16], char text[DLFS_UUID_TEXT_BYTES]);
+
+#endif

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: MIT */
+/* Small internal helpers that the library shares with the tools. */
+#ifndef DLFS_SUPPORT_H
+#define DLFS_SUPPORT_H
+
+#include <errno.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#define DLFS_MESSAGE_BYTES 1024
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+
+/* Sets this thread's message for dlfs_error(), which may itself be an argument. */
+void dlfs_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Sets the message and yields -code. A macro, so that analysers see the value. */
+#define dlfs_fail(code, ...)                             \
+	({                                               \
+		int failure_code = (code);               \
+		dlfs_set_error(__VA_ARGS__);             \
+		failure_code > 0 ? -failure_code : -EIO; \
+	})
+
+/* CRC32C. Start with 0; pass the result back in to go on. "123456789" gives 0xe3069283. */
+uint32_t dlfs_crc32c(uint32_t checksum, const void *bytes, size_t length);
+
+uint64_t dlfs_now_ns(void);
+
+/* Writes users' text for a terminal: controls and bytes that are not UTF-8 become \xNN. */
+void dlfs_print_text(FILE *stream, const char *text, size_t length);
+
+/* Writes a JSON string, quotes included. A byte that is not UTF-8 becomes \udcNN, as in Python. */
+void dlfs_print_json(FILE *stream, const char *text, size_t length);
+
+/* Writes "PROGRAM: message\n" to stderr, as text. */
+void dlfs_complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Parses a whole decimal number up to `limit`. `what` names it in the message. */
+int dlfs_parse_count(const char *what, const char *text, uint64_t limit, uint64_t *count);
+
+/* The same, with an optional K, M, G or T (powers of 1024), and "iB" or "B" after it. */
+int dlfs_parse_size(const char *what, const char *text, uint64_t *bytes);
+
+/* "1.5 MiB", valid until the end of the calling statement: dlfs_format_size(n).text */
+struct dlfs_size_text {
+	char text[16];
+};
+struct dlfs_size_text dlfs_format_size(uint64_t bytes);
+
+#endif
