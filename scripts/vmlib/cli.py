@@ -47,7 +47,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--kernel-dir", type=Path, metavar="DIR", help="boot a kernel of your own")
     add("--disk", action="append", default=[], type=Path, metavar="FILE", help="/dev/vda, vdb...")
     add("--memory", default="4G", type=memory_size, metavar="SIZE", help="default: 4G")
-    add("--cpus", default=2, type=positive, metavar="N", help="default: 2")
+    add("--cpus", type=positive, metavar="N", help="default: 2 with KVM, else 1")
     add("--append", action="append", default=[], metavar="ARG", help="such as slub_debug=FZPU")
     add("--env", action="append", default=[], metavar="NAME[=VALUE]", help="DLFS_* always pass")
     add("--share", action="append", default=[], type=Path, metavar="DIR", help="keep writes to DIR")

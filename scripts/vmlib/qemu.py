@@ -12,10 +12,12 @@ from .kernel import Kernel
 # SSE4.2 and PCLMUL for CRC32C, but neither AVX nor fast "rep movsb": both emulate slowly.
 EMULATED_CPU = "Westmere,+rdrand,+x2apic"
 MACHINE = "q35,smm=off,vmport=off,i8042=off,sata=off,smbus=off"
+# Fixed addresses (nokaslr, norandmaps) let QEMU reuse translated code from process to process.
 KERNEL_ARGUMENTS = (
-    "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off nokaslr init_on_alloc=0 "
-    "cryptomgr.notests no_timer_check tsc=reliable audit=0 nmi_watchdog=0 lsm=capability "
-    "random.trust_cpu=on rcupdate.rcu_expedited=1 initcall_blacklist=jent_mod_init,init_encrypted"
+    "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off nokaslr norandmaps "
+    "init_on_alloc=0 cryptomgr.notests no_timer_check tsc=reliable audit=0 nmi_watchdog=0 "
+    "lsm=capability random.trust_cpu=on rcupdate.rcu_expedited=1 "
+    "initcall_blacklist=jent_mod_init,init_encrypted"
 )
 FIRST_DISK_SLOT = 8
 
@@ -61,11 +63,11 @@ def command(kernel: Kernel, initramfs_fd: int, options: argparse.Namespace) -> l
         raise VmError("the package qemu-system-x86 is missing; run `make setup`")
     words = [qemu, "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none"]
     words += ["-machine", MACHINE, "-m", options.memory]
-    words += ["-smp", str(options.cpus)]
     if options.accel == "kvm" or (options.accel == "auto" and kvm_works()):
-        words += ["-accel", "kvm", "-cpu", "host"]
+        words += ["-accel", "kvm", "-cpu", "host", "-smp", str(options.cpus or 2)]
     else:
-        words += ["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]
+        # Emulated CPUs spin while they wait for each other, so one is usually faster than two.
+        words += ["-accel", "tcg", "-cpu", EMULATED_CPU, "-smp", str(options.cpus or 1)]
     words += ["-kernel", str(kernel.image), "-initrd", f"/proc/self/fd/{initramfs_fd}"]
     words += ["-append", " ".join([KERNEL_ARGUMENTS, *options.append])]
 
