@@ -2,7 +2,7 @@
 # results in its output (pytest's summary or TAP). A part's build.mk may add steps of its own.
 
 PYTEST := DLFS_BUILD=$(BUILD) $(VENV)/bin/python -m pytest
-KSELFTEST_STEPS := $(if $(wildcard tests/kselftest/run),$(KERNEL_VERSIONS:%=kselftest-%))
+KSELFTEST_STEPS := $(if $(wildcard tests/kselftest/build.mk),$(KERNEL_VERSIONS:%=kselftest-%))
 STEPS = $(KSELFTEST_STEPS) guest $(TEST_STEPS) native lint
 PARALLEL = $(if $(findstring -j,$(MAKEFLAGS)),,-j$(shell nproc))
 
