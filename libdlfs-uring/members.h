@@ -27,6 +27,16 @@ int dlfs_members_gather(const char *const *paths, size_t count, bool search,
 			struct dlfs_member_list *list);
 void dlfs_members_free(struct dlfs_member_list *list);
 
+/* Adds a member with a checked superblock to a list that started zeroed. */
+int dlfs_members_add(struct dlfs_member_list *list, const char *path,
+		     const struct dlfs_disk_superblock *super);
+
+/* Stops at, and returns, the first result of `visit` that is not 0. */
+int dlfs_each_block_device(int (*visit)(const char *path, void *context), void *context);
+
+/* Also takes fstab's UUID= and LABEL= forms. */
+bool dlfs_volume_is_called(const struct dlfs_disk_superblock *super, const char *name_or_uuid);
+
 /* Checks magic, checksum, version, features and ranges. `name` starts the message. */
 int dlfs_superblock_check(const struct dlfs_disk_superblock *super, const char *name);
 

@@ -3,8 +3,10 @@
 
 #include <isa-l/crc.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "dlfs.h"
 
@@ -49,4 +51,72 @@ uint64_t dlfs_now_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+ssize_t dlfs_pread_all(int fd, void *buffer, size_t length, uint64_t offset)
+{
+	size_t done = 0;
+
+	while (done < length) {
+		ssize_t step = pread(fd, (char *)buffer + done, length - done, (off_t)(offset + done));
+
+		if (!step)
+			break;
+		if (step < 0 && errno != EINTR)
+			return -errno;
+		done += (size_t)MAX(step, 0);
+	}
+	return (ssize_t)done;
+}
+
+int dlfs_reserve(void *array_pointer, size_t *capacity, size_t count, size_t element_bytes)
+{
+	size_t wanted = MAX(count, *capacity + *capacity / 2 + 4);
+	void *array;
+
+	if (count <= *capacity)
+		return 0;
+	memcpy(&array, array_pointer, sizeof(array));
+	array = reallocarray(array, wanted, element_bytes);
+	if (!array)
+		return dlfs_no_memory();
+	memcpy(array_pointer, &array, sizeof(array));
+	*capacity = wanted;
+	return 0;
+}
+
+static int check_struct_size(size_t size)
+{
+	if (size < sizeof(size) || size > 65536)
+		return dlfs_fail(EINVAL, "a struct's size field is %zu: set it with sizeof", size);
+	return 0;
+}
+
+int dlfs_struct_in(void *ours, size_t our_size, const void *theirs)
+{
+	size_t size;
+
+	memset(ours, 0, our_size);
+	if (!theirs)
+		return 0;
+	size = *(const size_t *)theirs;
+	if (check_struct_size(size))
+		return -EINVAL;
+	for (size_t at = our_size; at < size; at++)
+		if (((const char *)theirs)[at])
+			return dlfs_fail(E2BIG, "an option needs a newer library than " DLFS_VERSION);
+	memcpy(ours, theirs, MIN(size, our_size));
+	return 0;
+}
+
+int dlfs_struct_out(void *theirs, const void *ours, size_t our_size)
+{
+	size_t size = *(size_t *)theirs;
+
+	if (check_struct_size(size))
+		return -EINVAL;
+	memset(theirs, 0, size);
+	memcpy(theirs, ours, MIN(size, our_size));
+	*(size_t *)theirs = size;
+	return 0;
 }

@@ -24,10 +24,23 @@ void dlfs_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)
 		failure_code > 0 ? -failure_code : -EIO; \
 	})
 
+#define dlfs_no_memory() dlfs_fail(ENOMEM, "out of memory")
+
 /* CRC32C. Start with 0; pass the result back in to go on. "123456789" gives 0xe3069283. */
 uint32_t dlfs_crc32c(uint32_t checksum, const void *bytes, size_t length);
 
+#define DLFS_NS_PER_MS 1000000ULL
 uint64_t dlfs_now_ns(void);
+
+/* Goes on after signals and short reads. Returns less only at the end, or -errno. */
+ssize_t dlfs_pread_all(int fd, void *buffer, size_t length, uint64_t offset);
+
+/* Makes an array hold `count` elements at least. Its contents stay, also on failure. */
+int dlfs_reserve(void *array_pointer, size_t *capacity, size_t count, size_t element_bytes);
+
+/* Copy a public struct that starts with its size from the caller, and to the caller. */
+int dlfs_struct_in(void *ours, size_t our_size, const void *theirs);
+int dlfs_struct_out(void *theirs, const void *ours, size_t our_size);
 
 /* Writes users' text for a terminal: controls and bytes that are not UTF-8 become \xNN. */
 void dlfs_print_text(FILE *stream, const char *text, size_t length);

@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+/* All that the engine knows of io_uring, pread or SPDK. */
+#ifndef DLFS_BACKEND_H
+#define DLFS_BACKEND_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define DLFS_DEVICE_NAME_BYTES 256
+
+/* An open member. It never changes: a member that comes back gets a new one. */
+struct dlfs_device {
+	atomic_uint references;
+	const struct dlfs_backend *backend;
+	uint64_t serial; /* differs between any two devices */
+	int fd; /* of the back ends that use files */
+	void *handle; /* of the others */
+	uint32_t alignment; /* 512 or 4096, for offsets, lengths and buffers */
+	bool is_local;
+	bool is_direct;
+	char name[DLFS_DEVICE_NAME_BYTES];
+};
+
+struct dlfs_io {
+	struct dlfs_device *device;
+	uint32_t slot; /* the member's number in this queue */
+	int token; /* from attach(), or -1 */
+	char *buffer;
+	uint64_t offset;
+	uint32_t length;
+	int32_t result; /* bytes read, or -errno */
+	struct dlfs_io *next; /* for the back end's own lists */
+};
+
+/* Any thread may call the device and memory functions. A queue serves one thread at a time. */
+struct dlfs_backend {
+	const char *name;
+	uint32_t max_depth; /* for each member */
+
+	/* Fills in the fields from `fd` on. `flags` are dlfs_open_flags. */
+	int (*device_open)(const char *address, uint32_t flags, struct dlfs_device *device);
+	/* Reads whole blocks into any page-aligned memory, and waits. Returns 0 or -errno. */
+	int (*device_read)(struct dlfs_device *device, void *buffer, size_t length,
+			   uint64_t offset);
+	void (*device_close)(struct dlfs_device *device);
+
+	/* Optional: for a back end that can read only into its own memory. */
+	void *(*memory_get)(size_t bytes);
+	void (*memory_put)(void *memory, size_t bytes);
+
+	int (*queue_open)(uint32_t slots, uint32_t depth, void **queue);
+	/* Nothing is in flight. It detaches all memory. */
+	void (*queue_close)(void *queue);
+	/* Optional: makes reads into this memory cheaper. Returns a token, or -1. */
+	int (*attach)(void *queue, void *memory, size_t bytes);
+	void (*detach)(void *queue, int token);
+	/* The read may wait until reap() to start. A failure comes back as its result. */
+	void (*submit)(void *queue, struct dlfs_io *io);
+	/* Gives finished reads. It waits for the first for `wait_ms` at most, and may give none. */
+	size_t (*reap)(void *queue, struct dlfs_io **done, size_t capacity, uint32_t wait_ms);
+};
+
+extern const struct dlfs_backend dlfs_uring_backend;
+extern const struct dlfs_backend dlfs_pread_backend;
+
+/* The device functions of both: image files, block devices and a mount's member files. */
+int dlfs_file_device_open(const char *path, uint32_t flags, struct dlfs_device *device);
+int dlfs_file_device_read(struct dlfs_device *device, void *buffer, size_t length,
+			  uint64_t offset);
+void dlfs_file_device_close(struct dlfs_device *device);
+
+int dlfs_device_open(const struct dlfs_backend *backend, const char *address, uint32_t flags,
+		     struct dlfs_device **device);
+int dlfs_device_open_mounted(int root, uint32_t index, struct dlfs_device **device);
+void dlfs_device_put(struct dlfs_device *device);
+
+#endif

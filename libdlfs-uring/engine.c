@@ -1,0 +1,410 @@
+// SPDX-License-Identifier: MIT
+#include <stdlib.h>
+
+#include "engine_state.h"
+
+#define MAX_BYTES_IN_FLIGHT ((uint64_t)32 << 20)
+#define SWEEP_INTERVAL_MS 100U
+#define COMPLETIONS_AT_ONCE 64
+#define MAX_RETRIES 64
+#define SPARE_ENGINE_KEEP_BYTES ((size_t)64 << 20)
+
+static int make_slots(struct dlfs_engine *engine)
+{
+	const struct dlfs_engine_options *options = &engine->options;
+
+	engine->first_slots = calloc(options->volume_count, sizeof(*engine->first_slots));
+	if (!engine->first_slots)
+		return dlfs_no_memory();
+	for (size_t i = 0; i < options->volume_count; i++) {
+		engine->first_slots[i] = engine->slot_count;
+		engine->slot_count += options->volumes[i]->member_count;
+	}
+	engine->slots = calloc(engine->slot_count, sizeof(*engine->slots));
+	if (!engine->slots)
+		return dlfs_no_memory();
+	for (size_t i = 0; i < options->volume_count; i++) {
+		for (uint32_t index = 0; index < options->volumes[i]->member_count; index++) {
+			struct dlfs_slot *slot = &engine->slots[engine->first_slots[i] + index];
+
+			slot->volume = options->volumes[i];
+			slot->index = index;
+			TAILQ_INIT(&slot->waiting);
+		}
+	}
+	return 0;
+}
+
+static int open_queue(struct dlfs_engine *engine, const struct dlfs_backend *backend)
+{
+	engine->backend = backend;
+	engine->depth = MIN(engine->options.volumes[0]->options.queue_depth, backend->max_depth);
+	return backend->queue_open(engine->slot_count, engine->depth, &engine->queue);
+}
+
+static void release_transfer(struct dlfs_engine *engine, struct dlfs_transfer *transfer)
+{
+	dlfs_region_put(transfer->region);
+	dlfs_device_put(transfer->io.device);
+	transfer->next_spare = engine->spare_transfers;
+	engine->spare_transfers = transfer;
+	engine->transfers_out--;
+}
+
+/* Touches no volume, so that it can outlast them. */
+static void reap_abandoned(struct dlfs_engine *engine)
+{
+	struct dlfs_io *done[COMPLETIONS_AT_ONCE];
+	size_t count =
+		engine->backend->reap(engine->queue, done, ARRAY_SIZE(done), SWEEP_INTERVAL_MS);
+
+	for (size_t i = 0; i < count; i++)
+		release_transfer(engine, (struct dlfs_transfer *)done[i]);
+}
+
+static void *drain_and_free(void *context)
+{
+	struct dlfs_engine *engine = context;
+
+	while (engine->transfers_out)
+		reap_abandoned(engine);
+	if (engine->pool)
+		dlfs_pool_close(engine->pool);
+	if (engine->queue)
+		engine->backend->queue_close(engine->queue);
+	for (uint32_t i = 0; engine->slots && i < engine->slot_count; i++)
+		dlfs_device_put(engine->slots[i].device);
+	while (engine->spare_transfers) {
+		struct dlfs_transfer *transfer = engine->spare_transfers;
+
+		engine->spare_transfers = transfer->next_spare;
+		free(transfer);
+	}
+	dlfs_decoder_free(&engine->decoder);
+	free(engine->slots);
+	free(engine->first_slots);
+	free(engine);
+	return NULL;
+}
+
+int dlfs_engine_open(const struct dlfs_engine_options *options, struct dlfs_engine **opened)
+{
+	struct dlfs_engine *engine = calloc(1, sizeof(*engine));
+	int error;
+
+	if (!engine)
+		return dlfs_no_memory();
+	engine->options = *options;
+	engine->fork_generation = dlfs_fork_generation();
+	error = make_slots(engine);
+	if (!error)
+		error = open_queue(engine, options->volumes[0]->backend);
+	/* A limit on rings can be reached long after the volume was opened. */
+	if (error && engine->backend == &dlfs_uring_backend)
+		error = open_queue(engine, &dlfs_pread_backend);
+	if (!error) {
+		engine->pool = dlfs_pool_open(options->volumes, options->volume_count,
+					      engine->backend,
+					      options->attaches_buffers ? engine->queue : NULL,
+					      options->keep_bytes);
+		error = engine->pool ? 0 : dlfs_no_memory();
+	}
+	if (error)
+		drain_and_free(engine);
+	else
+		*opened = engine;
+	return error;
+}
+
+void dlfs_engine_close(struct dlfs_engine *engine)
+{
+	uint64_t patience_ns = dlfs_now_ns() + 1000 * DLFS_NS_PER_MS;
+
+	/* A child shares the parent's ring, and must leave it alone. */
+	if (!engine || engine->fork_generation != dlfs_fork_generation())
+		return;
+	while (engine->transfers_out && dlfs_now_ns() < patience_ns)
+		reap_abandoned(engine);
+	if (!engine->transfers_out || dlfs_thread_start(NULL, drain_and_free, engine))
+		drain_and_free(engine);
+}
+
+static uint32_t stored_length(const struct dlfs_read *read)
+{
+	return read->stored_end - read->stored_start;
+}
+
+static void unqueue(struct dlfs_engine *engine, struct dlfs_slot *slot, struct dlfs_read *read)
+{
+	TAILQ_REMOVE(&slot->waiting, read, link);
+	read->is_queued = false;
+	engine->busy_slots -= TAILQ_EMPTY(&slot->waiting);
+}
+
+void dlfs_read_enqueue(struct dlfs_engine *engine, struct dlfs_read *read)
+{
+	struct dlfs_slot *slot = &engine->slots[read->slot];
+
+	engine->busy_slots += TAILQ_EMPTY(&slot->waiting);
+	TAILQ_INSERT_TAIL(&slot->waiting, read, link);
+	read->is_queued = true;
+	slot->backlog_bytes += stored_length(read);
+}
+
+void dlfs_read_withdraw(struct dlfs_engine *engine, struct dlfs_read *read)
+{
+	struct dlfs_slot *slot = &engine->slots[read->slot];
+
+	if (read->is_queued) {
+		unqueue(engine, slot, read);
+	} else if (read->transfer) {
+		read->transfer->read = NULL;
+		read->transfer = NULL;
+		slot->in_flight--;
+		slot->bytes_in_flight -= stored_length(read);
+	} else {
+		return;
+	}
+	slot->backlog_bytes -= stored_length(read);
+}
+
+void dlfs_engine_cancel(struct dlfs_engine *engine, struct dlfs_fetch *fetch)
+{
+	if (!fetch->pending)
+		return;
+	for (size_t i = 0; i < fetch->read_count; i++)
+		dlfs_read_withdraw(engine, &fetch->reads[i]);
+	fetch->pending = 0;
+	LIST_REMOVE(fetch, link);
+}
+
+void dlfs_fetch_fail(struct dlfs_engine *engine, struct dlfs_fetch *fetch, int error)
+{
+	fetch->error = error;
+	fetch->message = strdup(dlfs_error());
+	dlfs_engine_cancel(engine, fetch);
+}
+
+static void issue(struct dlfs_engine *engine, struct dlfs_slot *slot, struct dlfs_read *read)
+{
+	struct dlfs_transfer *transfer = engine->spare_transfers;
+	struct dlfs_region *region = read->fetch->region;
+
+	if (transfer)
+		engine->spare_transfers = transfer->next_spare;
+	else
+		transfer = malloc(sizeof(*transfer));
+	if (!transfer) {
+		dlfs_fetch_fail(engine, read->fetch, dlfs_no_memory());
+		return;
+	}
+	*transfer = (struct dlfs_transfer){
+		.io.device = slot->device,
+		.io.slot = read->slot,
+		.io.token = region->token,
+		.io.buffer = region->memory + read->staging + read->arrived,
+		.io.offset = read->chunk_offset + read->stored_start + read->arrived,
+		.io.length = stored_length(read) - read->arrived,
+		.read = read,
+		.region = region,
+	};
+	dlfs_ref(&region->references);
+	dlfs_ref(&slot->device->references);
+	unqueue(engine, slot, read);
+	read->transfer = transfer;
+	if (!slot->in_flight++)
+		slot->silent_since_ns = engine->now_ns;
+	slot->bytes_in_flight += stored_length(read);
+	engine->transfers_out++;
+	engine->backend->submit(engine->queue, &transfer->io);
+}
+
+static void dispatch(struct dlfs_engine *engine)
+{
+	for (uint32_t i = 0; engine->busy_slots && i < engine->slot_count; i++) {
+		struct dlfs_slot *slot = &engine->slots[i];
+
+		if (TAILQ_EMPTY(&slot->waiting))
+			continue;
+		if (!slot->device || slot->device->serial != dlfs_slot_member(slot)->device_serial) {
+			dlfs_device_put(slot->device);
+			slot->device = dlfs_member_device(dlfs_slot_member(slot));
+		}
+		while (!TAILQ_EMPTY(&slot->waiting) && slot->in_flight < engine->depth &&
+		       slot->bytes_in_flight < MAX_BYTES_IN_FLIGHT)
+			issue(engine, slot, TAILQ_FIRST(&slot->waiting));
+	}
+}
+
+void dlfs_engine_start(struct dlfs_engine *engine, struct dlfs_fetch *fetch)
+{
+	engine->now_ns = fetch->started_ns = dlfs_now_ns();
+	fetch->region = dlfs_region_take(engine->pool, fetch->buffer_bytes);
+	if (!fetch->region) {
+		dlfs_fetch_fail(engine, fetch,
+				dlfs_fail(ENOMEM, "no memory for a buffer of %s",
+					  dlfs_format_size(fetch->buffer_bytes).text));
+		return;
+	}
+	fetch->pending = fetch->read_count;
+	if (fetch->pending)
+		LIST_INSERT_HEAD(&engine->fetches, fetch, link);
+	for (size_t i = 0; !fetch->error && i < fetch->read_count; i++) {
+		struct dlfs_read *read = &fetch->reads[i];
+		int result;
+
+		read->fetch = fetch;
+		result = dlfs_read_route(engine, read);
+		if (result > 0)
+			result = dlfs_fail(EIO, "chunk %u: no member has it", read->chunk);
+		if (result)
+			dlfs_fetch_fail(engine, fetch, result);
+	}
+}
+
+static void count_transfer(struct dlfs_engine *engine, struct dlfs_member *member, uint32_t bytes)
+{
+	struct dlfs_engine_totals *totals = engine->options.totals;
+
+	atomic_fetch_add_explicit(&member->reads, 1, memory_order_relaxed);
+	atomic_fetch_add_explicit(&member->bytes, bytes, memory_order_relaxed);
+	if (totals) {
+		atomic_fetch_add_explicit(&totals->reads, 1, memory_order_relaxed);
+		atomic_fetch_add_explicit(&totals->bytes, bytes, memory_order_relaxed);
+	}
+}
+
+static void verify(struct dlfs_engine *engine, struct dlfs_slot *slot, struct dlfs_read *read)
+{
+	struct dlfs_fetch *fetch = read->fetch;
+	uint32_t culprit = fetch->checks[read->first_check].entry;
+	int error = dlfs_read_verify(slot->volume, read, &engine->decoder, &culprit);
+
+	if (error == -EBADMSG) {
+		dlfs_slot_member(slot)->checksum_errors++;
+		dlfs_read_fail_over(engine, read, culprit);
+	} else if (error) {
+		dlfs_fetch_fail(engine, fetch, error);
+	} else if (!--fetch->pending) {
+		LIST_REMOVE(fetch, link);
+	}
+}
+
+/* Whether the same member should be asked again, for what is still missing. */
+static bool should_go_on(const struct dlfs_slot *slot, struct dlfs_read *read, int32_t result)
+{
+	uint32_t usable = (uint32_t)MAX(result, 0) & ~(slot->volume->alignment - 1);
+
+	read->arrived += usable;
+	if (usable)
+		return true;
+	/* io_uring cancels the reads of a thread that has exited. */
+	return (result > 0 || result == -EINTR || result == -EAGAIN || result == -ECANCELED) &&
+	       read->retries++ < MAX_RETRIES;
+}
+
+static void complete(struct dlfs_engine *engine, struct dlfs_transfer *transfer)
+{
+	struct dlfs_slot *slot = &engine->slots[transfer->io.slot];
+	struct dlfs_read *read = transfer->read;
+	int32_t result = transfer->io.result;
+	bool is_whole = result == (int32_t)transfer->io.length;
+
+	count_transfer(engine, dlfs_slot_member(slot), (uint32_t)MAX(result, 0));
+	if (read)
+		dlfs_read_withdraw(engine, read);
+	release_transfer(engine, transfer);
+	if (read || is_whole)
+		slot->silent_since_ns = engine->now_ns;
+	if (!read)
+		return;
+	if (is_whole) {
+		verify(engine, slot, read);
+	} else if (should_go_on(slot, read, result)) {
+		dlfs_read_enqueue(engine, read);
+	} else {
+		dlfs_slot_member(slot)->io_errors++;
+		dlfs_member_suspect(dlfs_slot_member(slot));
+		dlfs_set_error("%s", result < 0 ? strerror(-result) : "the member is truncated");
+		dlfs_read_fail_over(engine, read, read->fetch->checks[read->first_check].entry);
+	}
+}
+
+void dlfs_engine_poll(struct dlfs_engine *engine, bool may_wait)
+{
+	struct dlfs_io *done[COMPLETIONS_AT_ONCE];
+	size_t count;
+
+	engine->now_ns = dlfs_now_ns();
+	dispatch(engine);
+	if (!engine->transfers_out)
+		return;
+	count = engine->backend->reap(engine->queue, done, ARRAY_SIZE(done),
+				      may_wait ? SWEEP_INTERVAL_MS : 0);
+	engine->now_ns = dlfs_now_ns();
+	for (size_t i = 0; i < count; i++)
+		complete(engine, (struct dlfs_transfer *)done[i]);
+	/* With completions still to handle, silence may only mean that this process was stopped. */
+	if (engine->now_ns >= engine->next_sweep_ns && count < ARRAY_SIZE(done)) {
+		engine->next_sweep_ns = engine->now_ns + SWEEP_INTERVAL_MS * DLFS_NS_PER_MS;
+		dlfs_engine_sweep(engine);
+	}
+}
+
+bool dlfs_engine_wants_more(const struct dlfs_engine *engine)
+{
+	return engine->busy_slots < engine->slot_count;
+}
+
+static int take_spare(struct dlfs_volume *volume, struct dlfs_engine **engine)
+{
+	const struct dlfs_engine_options options = {
+		.volumes = &volume,
+		.volume_count = 1,
+		.keep_bytes = SPARE_ENGINE_KEEP_BYTES,
+	};
+	int error;
+
+	dlfs_lock();
+	if (volume->idle_engines && volume->idle_engines->fork_generation != dlfs_fork_generation())
+		volume->idle_engines = NULL;
+	*engine = volume->idle_engines;
+	if (*engine)
+		volume->idle_engines = (*engine)->next_idle;
+	dlfs_unlock();
+	if (*engine)
+		return 0;
+	error = dlfs_engine_open(&options, engine);
+	if (error)
+		return error;
+	(*engine)->only_volume = volume;
+	(*engine)->options.volumes = &(*engine)->only_volume;
+	return 0;
+}
+
+int dlfs_engine_run(struct dlfs_volume *volume, struct dlfs_fetch *fetch)
+{
+	struct dlfs_engine *engine;
+	int error = take_spare(volume, &engine);
+
+	if (error)
+		return error;
+	dlfs_engine_start(engine, fetch);
+	while (fetch->pending)
+		dlfs_engine_poll(engine, true);
+	dlfs_lock();
+	engine->next_idle = volume->idle_engines;
+	volume->idle_engines = engine;
+	dlfs_unlock();
+	return dlfs_fetch_result(fetch);
+}
+
+void dlfs_engine_close_idle(struct dlfs_volume *volume)
+{
+	while (volume->idle_engines) {
+		struct dlfs_engine *engine = volume->idle_engines;
+
+		volume->idle_engines = engine->next_idle;
+		dlfs_engine_close(engine);
+	}
+}

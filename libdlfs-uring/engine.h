@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/* Runs fetches: a queue for each member, the choice of replica, time-outs and failover. */
+#ifndef DLFS_ENGINE_H
+#define DLFS_ENGINE_H
+
+#include "fetch.h"
+
+struct dlfs_engine_totals {
+	atomic_ullong reads;
+	atomic_ullong bytes;
+};
+
+struct dlfs_engine_options {
+	struct dlfs_volume *const *volumes; /* borrowed; all on one back end */
+	size_t volume_count;
+	size_t keep_bytes; /* of buffers */
+	bool attaches_buffers;
+	struct dlfs_engine_totals *totals; /* borrowed; may be NULL */
+};
+
+/* An engine serves one thread at a time, in the process that opened it. */
+int dlfs_engine_open(const struct dlfs_engine_options *options, struct dlfs_engine **engine);
+
+/* No fetch may be pending. It never waits for a lost member. */
+void dlfs_engine_close(struct dlfs_engine *engine);
+
+/* Gives the fetch a region and queues its reads. Failures show in the fetch. */
+void dlfs_engine_start(struct dlfs_engine *engine, struct dlfs_fetch *fetch);
+
+/* Ends a fetch now. Its reads in flight keep the region until they complete. */
+void dlfs_engine_cancel(struct dlfs_engine *engine, struct dlfs_fetch *fetch);
+
+/* Submits reads and handles those that finished. With `may_wait` it waits 100 ms at most. */
+void dlfs_engine_poll(struct dlfs_engine *engine, bool may_wait);
+
+/* Whether some member has nothing waiting in its queue. */
+bool dlfs_engine_wants_more(const struct dlfs_engine *engine);
+
+/* Runs a fetch on one of the volume's spare engines, from any thread, and waits for it. */
+int dlfs_engine_run(struct dlfs_volume *volume, struct dlfs_fetch *fetch);
+void dlfs_engine_close_idle(struct dlfs_volume *volume);
+
+#endif

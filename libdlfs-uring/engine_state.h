@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: MIT */
+/* What engine.c, which moves reads, shares with failover.c, which decides where they go. */
+#ifndef DLFS_ENGINE_STATE_H
+#define DLFS_ENGINE_STATE_H
+
+#include "engine.h"
+
+/* One command. It outlives its read when that is abandoned. */
+struct dlfs_transfer {
+	struct dlfs_io io;
+	struct dlfs_read *read; /* NULL once abandoned */
+	struct dlfs_region *region;
+	struct dlfs_transfer *next_spare;
+};
+
+/* A member's queue. Abandoned transfers do not count. */
+struct dlfs_slot {
+	struct dlfs_volume *volume;
+	uint32_t index;
+	struct dlfs_device *device;
+	TAILQ_HEAD(, dlfs_read) waiting;
+	uint32_t in_flight;
+	uint64_t bytes_in_flight;
+	uint64_t backlog_bytes; /* waiting or in flight */
+	uint64_t silent_since_ns;
+};
+
+struct dlfs_engine {
+	struct dlfs_engine_options options;
+	const struct dlfs_backend *backend;
+	void *queue;
+	struct dlfs_pool *pool;
+	struct dlfs_decoder decoder;
+	unsigned int fork_generation;
+	uint32_t depth;
+	uint32_t slot_count;
+	uint32_t busy_slots; /* those with reads waiting */
+	struct dlfs_slot *slots;
+	uint32_t *first_slots; /* of each volume */
+	LIST_HEAD(, dlfs_fetch) fetches;
+	size_t transfers_out; /* abandoned ones too */
+	struct dlfs_transfer *spare_transfers;
+	uint64_t now_ns;
+	uint64_t next_sweep_ns;
+
+	/* For a volume's spare engines: */
+	struct dlfs_volume *only_volume;
+	struct dlfs_engine *next_idle;
+};
+
+static inline struct dlfs_member *dlfs_slot_member(const struct dlfs_slot *slot)
+{
+	return &slot->volume->members[slot->index];
+}
+
+/* engine.c */
+void dlfs_read_enqueue(struct dlfs_engine *engine, struct dlfs_read *read);
+/* Takes a read out of its queue, or abandons its transfer. */
+void dlfs_read_withdraw(struct dlfs_engine *engine, struct dlfs_read *read);
+/* Ends the fetch with this thread's message. */
+void dlfs_fetch_fail(struct dlfs_engine *engine, struct dlfs_fetch *fetch, int error);
+
+/* failover.c */
+/* Queues a read on its best untried replica. Returns 1 if there is none, or damage. */
+int dlfs_read_route(struct dlfs_engine *engine, struct dlfs_read *read);
+/* Sends a withdrawn read elsewhere, or fails its fetch. This thread's message is the cause. */
+void dlfs_read_fail_over(struct dlfs_engine *engine, struct dlfs_read *read, uint32_t culprit);
+/* Deals with members that have been silent for too long. */
+void dlfs_engine_sweep(struct dlfs_engine *engine);
+
+#endif

@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: MIT
+/* Which replica a read goes to, and where it goes when that one fails or stays silent. */
+#include "engine_state.h"
+
+/* A read with nowhere else to go waits this many half time-outs: 25 s by default. */
+#define PATIENCE_IN_HALF_TIMEOUTS 5
+
+enum rank { RANK_LOCAL, RANK_REMOTE, RANK_FAILING, RANK_UNUSABLE };
+
+struct choice {
+	enum rank rank;
+	uint32_t slot;
+	uint32_t replica;
+	uint64_t offset;
+};
+
+static enum rank rank_slot(struct dlfs_slot *slot, const struct dlfs_read *read)
+{
+	bool is_online = dlfs_member_is_online(slot->volume, slot->index);
+
+	if (!slot->device)
+		slot->device = dlfs_member_device(dlfs_slot_member(slot));
+	if (!slot->device)
+		return RANK_UNUSABLE;
+	if (!is_online)
+		return read->has_timed_out ? RANK_UNUSABLE : RANK_FAILING;
+	return slot->device->is_local ? RANK_LOCAL : RANK_REMOTE;
+}
+
+/* Among equals the shortest queue wins, so a slow member gets less. */
+static int choose(struct dlfs_engine *engine, const struct dlfs_read *read, struct choice *best)
+{
+	const struct dlfs_directory *dir = &engine->options.volumes[read->volume]->dir;
+	struct dlfs_chunk chunk;
+
+	*best = (struct choice){ .rank = RANK_UNUSABLE };
+	if (dlfs_chunk_get(dir, read->chunk, &chunk))
+		return dlfs_damaged("chunk", read->chunk);
+	for (uint32_t replica = 0; replica < chunk.replicas; replica++) {
+		struct dlfs_location location;
+		struct choice choice;
+
+		if (read->tried & 1ULL << replica % 64)
+			continue;
+		if (dlfs_location_get(dir, &chunk, replica, &location))
+			return dlfs_damaged("location of chunk", read->chunk);
+		choice.slot = engine->first_slots[read->volume] + location.member;
+		choice.rank = rank_slot(&engine->slots[choice.slot], read);
+		choice.replica = replica;
+		choice.offset = location.offset;
+		if (choice.rank < best->rank ||
+		    (choice.rank == best->rank && engine->slots[choice.slot].backlog_bytes <
+							  engine->slots[best->slot].backlog_bytes))
+			*best = choice;
+	}
+	return 0;
+}
+
+int dlfs_read_route(struct dlfs_engine *engine, struct dlfs_read *read)
+{
+	struct choice choice;
+	int error = choose(engine, read, &choice);
+
+	if (error || choice.rank == RANK_UNUSABLE)
+		return error ? error : 1;
+	read->tried |= 1ULL << choice.replica % 64;
+	read->slot = choice.slot;
+	read->chunk_offset = choice.offset;
+	read->arrived = 0;
+	dlfs_read_enqueue(engine, read);
+	return 0;
+}
+
+void dlfs_read_fail_over(struct dlfs_engine *engine, struct dlfs_read *read, uint32_t culprit)
+{
+	struct dlfs_slot *slot = &engine->slots[read->slot];
+	int result = dlfs_read_route(engine, read);
+
+	if (!result) {
+		dlfs_slot_member(slot)->failovers++;
+		return;
+	}
+	if (result > 0) {
+		result = dlfs_fail(EIO, "member %u (%s): chunk %u: %s", slot->index,
+				   slot->device->name, read->chunk, dlfs_error());
+		dlfs_blame_entry(slot->volume, culprit);
+	}
+	dlfs_fetch_fail(engine, read->fetch, result);
+}
+
+static bool has_online_alternative(struct dlfs_engine *engine, const struct dlfs_read *read)
+{
+	struct choice choice;
+
+	return !choose(engine, read, &choice) && choice.rank < RANK_FAILING;
+}
+
+/* An abandoned read may still write to the region, so the whole fetch moves to another. */
+static void move_to_new_region(struct dlfs_engine *engine, struct dlfs_fetch *fetch)
+{
+	struct dlfs_region *region = dlfs_region_take(engine->pool, fetch->buffer_bytes);
+
+	if (!region) {
+		dlfs_fetch_fail(engine, fetch, dlfs_no_memory());
+		return;
+	}
+	for (size_t i = 0; i < fetch->read_count; i++) {
+		struct dlfs_read *read = &fetch->reads[i];
+
+		read->arrived = 0;
+		if (read->transfer) {
+			dlfs_read_withdraw(engine, read);
+			dlfs_read_enqueue(engine, read);
+		} else if (!read->is_queued) {
+			memcpy(region->memory + read->buffer, fetch->region->memory + read->buffer,
+			       read->end - read->start);
+		}
+	}
+	dlfs_region_put(fetch->region);
+	fetch->region = region;
+}
+
+static bool is_waiting_on(const struct dlfs_read *read, uint32_t slot)
+{
+	return read->slot == slot && (read->is_queued || read->transfer);
+}
+
+static void rescue(struct dlfs_engine *engine, struct dlfs_fetch *fetch, uint32_t slot,
+		   uint64_t timeout_ns)
+{
+	uint64_t waited_ns = engine->now_ns - fetch->started_ns;
+
+	for (size_t i = 0; fetch->pending && i < fetch->read_count; i++) {
+		struct dlfs_read *read = &fetch->reads[i];
+
+		if (!is_waiting_on(read, slot))
+			continue;
+		read->has_timed_out = true;
+		if (!has_online_alternative(engine, read)) {
+			if (waited_ns < timeout_ns / 2 * PATIENCE_IN_HALF_TIMEOUTS)
+				continue;
+		} else if (read->transfer) {
+			move_to_new_region(engine, fetch);
+			if (!fetch->pending)
+				return;
+		}
+		dlfs_read_withdraw(engine, read);
+		dlfs_set_error("no answer for %.1f s", (double)waited_ns / 1e9);
+		dlfs_read_fail_over(engine, read, fetch->checks[read->first_check].entry);
+	}
+}
+
+void dlfs_engine_sweep(struct dlfs_engine *engine)
+{
+	for (uint32_t i = 0; i < engine->slot_count; i++) {
+		struct dlfs_slot *slot = &engine->slots[i];
+		uint64_t timeout_ns = slot->volume->options.timeout_ms * DLFS_NS_PER_MS;
+		struct dlfs_fetch *fetch, *next;
+
+		if (!slot->in_flight || engine->now_ns - slot->silent_since_ns < timeout_ns)
+			continue;
+		dlfs_member_suspect(dlfs_slot_member(slot));
+		for (fetch = LIST_FIRST(&engine->fetches); fetch; fetch = next) {
+			next = LIST_NEXT(fetch, link);
+			rescue(engine, fetch, i, timeout_ns);
+		}
+	}
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: MIT */
+/* A fetch: some samples, the merged reads that bring them into one region, and their checks. */
+#ifndef DLFS_FETCH_H
+#define DLFS_FETCH_H
+
+#include <sys/queue.h>
+
+#include "codec.h"
+#include "pool.h"
+
+/* A sample to fetch, and its place among those that the fetch delivers. */
+struct dlfs_want {
+	uint32_t volume;
+	uint32_t id;
+	uint32_t position;
+};
+
+/* Set in a place that is an offset into the fetch's region. Any other is an address in a cache. */
+#define DLFS_IN_REGION (1ULL << 63)
+
+struct dlfs_delivery {
+	uint64_t place;
+	uint64_t size;
+	uint64_t id;
+	int64_t label;
+};
+
+/* A piece to verify. `start` is within its chunk. */
+struct dlfs_check {
+	uint32_t start;
+	uint32_t length;
+	uint32_t checksum;
+	uint32_t entry;
+};
+
+/* A range of one chunk. */
+struct dlfs_read {
+	uint32_t volume;
+	uint32_t chunk;
+	uint32_t start; /* of the expanded bytes */
+	uint32_t end;
+	uint32_t stored_start; /* aligned for the device */
+	uint32_t stored_end;
+	size_t buffer; /* where `start` goes in the region */
+	size_t staging; /* where `stored_start` goes; differs only for a compressed chunk */
+	size_t first_check;
+	uint32_t check_count;
+	bool is_compressed;
+
+	/* The engine's: */
+	bool is_queued;
+	bool has_timed_out;
+	uint32_t slot;
+	uint32_t arrived; /* bytes so far, after a short read */
+	uint32_t retries;
+	uint64_t tried; /* a bit for each replica, modulo 64 */
+	uint64_t chunk_offset; /* on the member */
+	struct dlfs_fetch *fetch;
+	struct dlfs_transfer *transfer; /* while in flight */
+	TAILQ_ENTRY(dlfs_read) link;
+};
+
+struct dlfs_fetch {
+	size_t count;
+	struct dlfs_delivery *deliveries;
+	bool is_pad;
+	size_t buffer_bytes;
+	struct dlfs_read *reads;
+	size_t read_count;
+	size_t read_capacity;
+	struct dlfs_check *checks;
+	size_t check_count;
+	size_t check_capacity;
+
+	/* The engine's. The fetch is over once nothing is pending. */
+	struct dlfs_region *region;
+	size_t pending;
+	uint64_t started_ns;
+	int error;
+	char *message;
+	LIST_ENTRY(dlfs_fetch) link;
+
+	/* Its owner's. */
+	struct dlfs_fetch *next;
+	size_t charged_bytes;
+};
+
+/* Volumes that are read as one, and scratch space. Start the rest zeroed. */
+struct dlfs_planner {
+	struct dlfs_volume *const *volumes;
+	const uint64_t *id_bases; /* added to each volume's ids; NULL for one volume */
+	struct dlfs_item *items;
+	size_t item_capacity;
+};
+
+/* plan.c. With `is_in_storage_order`, the wants of a chunk are together and in ascending order. */
+int dlfs_plan(struct dlfs_planner *planner, const struct dlfs_want *wants, size_t count,
+	      bool is_in_storage_order, struct dlfs_fetch **fetch);
+
+/* Delivers one range of an entry, which must lie within it. */
+int dlfs_plan_range(struct dlfs_volume *volume, uint32_t entry, uint64_t offset, uint64_t length,
+		    struct dlfs_fetch **fetch);
+
+/* All that the fetch takes once it has a region. */
+size_t dlfs_fetch_memory(const struct dlfs_fetch *fetch);
+
+/* The engine must be done with it. */
+void dlfs_fetch_free(struct dlfs_fetch *fetch);
+
+/* Of a fetch that is over. It passes the message on to this thread. */
+static inline int dlfs_fetch_result(const struct dlfs_fetch *fetch)
+{
+	if (fetch->error)
+		dlfs_set_error("%s", fetch->message ? fetch->message : "out of memory");
+	return fetch->error;
+}
+
+static inline const char *dlfs_delivery_bytes(const struct dlfs_fetch *fetch,
+					      const struct dlfs_delivery *delivery)
+{
+	if (delivery->place & DLFS_IN_REGION)
+		return fetch->region->memory + (delivery->place & ~DLFS_IN_REGION);
+	return (const char *)(uintptr_t)delivery->place; // NOLINT(performance-no-int-to-ptr)
+}
+
+/*
+ * verify.c: expands and verifies what a read brought. After -EBADMSG another replica may do, and
+ * `culprit` is the entry, where it is known.
+ */
+int dlfs_read_verify(const struct dlfs_volume *volume, const struct dlfs_read *read,
+		     struct dlfs_decoder *decoder, uint32_t *culprit);
+
+/* Sets the message "PATH: " and then the current one, for the sample or file of an entry. */
+void dlfs_blame_entry(const struct dlfs_volume *volume, uint32_t entry);
+
+#endif

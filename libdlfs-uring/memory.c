@@ -1,0 +1,269 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Shared memory is System V's, since Linux lets others attach a segment that is already marked
+ * for removal. So nothing outlives a crash, and a small /dev/shm does not matter.
+ */
+#include "memory.h"
+
+#include <limits.h>
+#include <linux/mman.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+#include "process.h"
+#include "support.h"
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+/* Change it with the layout of any segment. */
+#define SEGMENT_MAGIC 0x314d485353464c44ULL
+
+struct identity {
+	uint64_t kind;
+	uint64_t directory_checksum;
+	uint8_t uuid[16];
+};
+
+/* Follows the contents, on a page of its own. */
+struct trailer {
+	atomic_ullong magic; /* stored last */
+	struct identity identity;
+	pthread_mutex_t filling;
+	atomic_bool is_filled;
+};
+
+void *dlfs_map_private(size_t bytes)
+{
+	size_t slack = bytes >= DLFS_HUGE_PAGE_BYTES ? DLFS_HUGE_PAGE_BYTES : 0;
+	char *start, *aligned;
+
+	bytes = roundup(bytes, (size_t)getpagesize());
+	start = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+		     0);
+	if (start == MAP_FAILED)
+		return NULL;
+	if (!slack)
+		return start;
+	aligned = start + (-(uintptr_t)start & (slack - 1));
+	if (aligned != start)
+		munmap(start, (size_t)(aligned - start));
+	munmap(aligned + bytes, slack - (size_t)(aligned - start));
+	madvise(aligned, bytes, MADV_HUGEPAGE);
+	return aligned;
+}
+
+/* The number after `prefix` on the first line that starts with it, or UINT64_MAX. */
+static uint64_t read_number(const char *path, const char *prefix)
+{
+	FILE *file = fopen(path, "re");
+	uint64_t number = UINT64_MAX;
+	char line[256], *end;
+
+	if (!file)
+		return number;
+	while (fgets(line, sizeof(line), file)) {
+		if (strncmp(line, prefix, strlen(prefix)) != 0)
+			continue;
+		number = strtoull(line + strlen(prefix), &end, 10);
+		if (end == line + strlen(prefix))
+			number = UINT64_MAX;
+		break;
+	}
+	fclose(file);
+	return number;
+}
+
+/* The lowest limit of a cgroup and those above it. It shortens `group`. */
+static uint64_t cgroup_limit(const char *root, char *group, const char *file)
+{
+	uint64_t limit = UINT64_MAX;
+
+	for (;;) {
+		char path[2 * PATH_MAX], *slash = strrchr(group, '/');
+		uint64_t own;
+
+		snprintf(path, sizeof(path), "%s%s/%s", root, group, file);
+		own = read_number(path, "");
+		limit = MIN(limit, own);
+		if (!slash)
+			return limit;
+		*slash = 0;
+	}
+}
+
+uint64_t dlfs_available_memory(void)
+{
+	uint64_t kibibytes = read_number("/proc/meminfo", "MemAvailable:");
+	uint64_t available = kibibytes == UINT64_MAX ? 0 : kibibytes << 10;
+	FILE *groups = fopen("/proc/self/cgroup", "re");
+	char line[PATH_MAX];
+
+	if (!groups)
+		return available;
+	while (fgets(line, sizeof(line), groups)) {
+		char *version1 = strstr(line, ":memory:");
+		uint64_t limit = UINT64_MAX;
+
+		line[strcspn(line, "\n")] = 0;
+		if (version1)
+			limit = cgroup_limit("/sys/fs/cgroup/memory", version1 + strlen(":memory:"),
+					     "memory.limit_in_bytes");
+		else if (strncmp(line, "0::", 3) == 0)
+			limit = cgroup_limit("/sys/fs/cgroup", line + 3, "memory.max");
+		available = MIN(available, limit);
+	}
+	fclose(groups);
+	return available;
+}
+
+static size_t contents_bytes(const struct dlfs_shared_request *request)
+{
+	return roundup(request->bytes, DLFS_HUGE_PAGE_BYTES);
+}
+
+static size_t segment_bytes(const struct dlfs_shared_request *request)
+{
+	return contents_bytes(request) + (size_t)getpagesize();
+}
+
+static struct trailer *trailer_of(const struct dlfs_shared_request *request, void *memory)
+{
+	return (struct trailer *)((char *)memory + contents_bytes(request));
+}
+
+static struct identity identity_of(const struct dlfs_shared_request *request)
+{
+	struct identity identity = { request->kind, request->super->directory_checksum, { 0 } };
+
+	memcpy(identity.uuid, request->super->uuid, sizeof(identity.uuid));
+	return identity;
+}
+
+/* At an address where huge pages can be mapped. */
+static void *attach_aligned(const struct dlfs_shared_request *request, int id)
+{
+	size_t bytes = segment_bytes(request) + DLFS_HUGE_PAGE_BYTES;
+	char *room = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char *aligned, *end;
+
+	if (room == MAP_FAILED)
+		return NULL;
+	aligned = room + (-(uintptr_t)room & (DLFS_HUGE_PAGE_BYTES - 1));
+	if (shmat(id, aligned, SHM_REMAP) != aligned) {
+		munmap(room, bytes);
+		return NULL;
+	}
+	end = aligned + segment_bytes(request);
+	if (aligned != room)
+		munmap(room, (size_t)(aligned - room));
+	munmap(end, (size_t)(room + bytes - end));
+	madvise(aligned, contents_bytes(request), MADV_HUGEPAGE);
+	return aligned;
+}
+
+/* Processes that start together all pick the same one: a filled one, or else the first. */
+static void *find_segment(const struct dlfs_shared_request *request)
+{
+	struct identity identity = identity_of(request);
+	struct shm_info totals;
+	int last = shmctl(0, SHM_INFO, (struct shmid_ds *)&totals);
+	void *best = NULL;
+
+	for (int index = 0; index <= last; index++) {
+		struct shmid_ds status;
+		int id = shmctl(index, SHM_STAT, &status);
+		struct trailer *trailer;
+		void *memory;
+
+		if (id < 0 || status.shm_segsz != segment_bytes(request) ||
+		    status.shm_perm.cuid != geteuid() || status.shm_perm.uid != geteuid() ||
+		    (status.shm_perm.mode & 0777) != 0600)
+			continue;
+		memory = attach_aligned(request, id);
+		if (!memory)
+			continue;
+		trailer = trailer_of(request, memory);
+		if (trailer->magic != SEGMENT_MAGIC ||
+		    memcmp(&trailer->identity, &identity, sizeof(identity)) != 0 ||
+		    (best && (!trailer->is_filled || trailer_of(request, best)->is_filled))) {
+			shmdt(memory);
+			continue;
+		}
+		if (best)
+			shmdt(best);
+		best = memory;
+	}
+	return best;
+}
+
+static void *create_segment(const struct dlfs_shared_request *request)
+{
+	int id = shmget(IPC_PRIVATE, segment_bytes(request), 0600 | SHM_NORESERVE);
+	pthread_mutexattr_t attributes;
+	struct trailer *trailer;
+	void *memory, *chosen;
+
+	if (id < 0)
+		return NULL;
+	memory = attach_aligned(request, id);
+	shmctl(id, IPC_RMID, NULL);
+	if (!memory)
+		return NULL;
+	trailer = trailer_of(request, memory);
+	trailer->identity = identity_of(request);
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(&trailer->filling, &attributes);
+	pthread_mutexattr_destroy(&attributes);
+	trailer->magic = SEGMENT_MAGIC;
+
+	chosen = find_segment(request);
+	if (!chosen)
+		return memory;
+	shmdt(memory);
+	return chosen;
+}
+
+int dlfs_shared_attach(const struct dlfs_shared_request *request, void **memory)
+{
+	struct trailer *trailer;
+	int error = 0;
+
+	*memory = find_segment(request);
+	if (!*memory && request->may_create)
+		*memory = create_segment(request);
+	if (!*memory)
+		return 1;
+	trailer = trailer_of(request, *memory);
+	if (trailer->is_filled)
+		return 0;
+	if (pthread_mutex_lock(&trailer->filling) == EOWNERDEAD)
+		pthread_mutex_consistent(&trailer->filling);
+	if (!trailer->is_filled)
+		error = request->fill(*memory, request->context);
+	trailer->is_filled = !error;
+	pthread_mutex_unlock(&trailer->filling);
+	if (error) {
+		shmdt(*memory);
+		*memory = NULL;
+	}
+	return error;
+}
+
+void dlfs_shared_detach(void *memory)
+{
+	shmdt(memory);
+}
+
+void dlfs_shared_make_huge(void *start)
+{
+	/* Unlike MADV_HUGEPAGE, this works under the default shmem policy. It needs one page. */
+	(void)*(volatile char *)start;
+	madvise(start, DLFS_HUGE_PAGE_BYTES, MADV_COLLAPSE);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/* Large stretches of memory: private, or shared by the processes of one user. */
+#ifndef DLFS_MEMORY_H
+#define DLFS_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "dlfs_format.h"
+
+#define DLFS_HUGE_PAGE_BYTES ((size_t)2 << 20)
+
+/* Zeroed private memory, on huge pages where it can get them. Free it with munmap(). */
+void *dlfs_map_private(size_t bytes);
+
+/* What this process could still use, within its cgroup's limit. */
+uint64_t dlfs_available_memory(void);
+
+enum dlfs_shared_kind {
+	DLFS_SHARED_DIRECTORY = 1,
+	DLFS_SHARED_CACHE,
+};
+
+struct dlfs_shared_request {
+	enum dlfs_shared_kind kind;
+	const struct dlfs_disk_superblock *super;
+	size_t bytes;
+	bool may_create;
+	/* Runs in one process while the others wait. If it fails, the next one tries. */
+	int (*fill)(void *memory, void *context);
+	void *context;
+};
+
+/*
+ * Attaches the user's segment for this volume, or makes it. The kernel frees it with its last
+ * process, crash or not. Returns 0, the error of fill(), or 1 where there is no such memory.
+ */
+int dlfs_shared_attach(const struct dlfs_shared_request *request, void **memory);
+void dlfs_shared_detach(void *memory);
+
+/* Asks for a huge page behind this aligned range of a segment. Its contents stay. */
+void dlfs_shared_make_huge(void *start);
+
+#endif

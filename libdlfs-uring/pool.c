@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: MIT
+#include "pool.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "cache.h"
+#include "memory.h"
+
+#define SMALLEST_REGION_BYTES ((size_t)4096)
+
+struct dlfs_pool {
+	atomic_uint references; /* the engine's, and one for each region */
+	const struct dlfs_backend *backend;
+	void *queue;
+	size_t keep_bytes;
+	size_t attached_bytes;
+	atomic_size_t total_bytes;
+	/* Under dlfs_lock(): */
+	bool is_closed;
+	struct dlfs_region *idle;
+	size_t idle_bytes;
+
+	size_t cache_count;
+	struct dlfs_cache *caches[];
+};
+
+struct dlfs_pool *dlfs_pool_open(struct dlfs_volume *const *volumes, size_t volume_count,
+				 const struct dlfs_backend *backend, void *queue, size_t keep_bytes)
+{
+	struct dlfs_pool *pool = calloc(1, sizeof(*pool) + volume_count * sizeof(void *));
+
+	if (!pool)
+		return NULL;
+	atomic_init(&pool->references, 1);
+	pool->backend = backend;
+	pool->queue = backend->attach ? queue : NULL;
+	pool->keep_bytes = keep_bytes;
+	for (size_t i = 0; i < volume_count; i++) {
+		if (!volumes[i]->cache)
+			continue;
+		dlfs_ref(&volumes[i]->cache->references);
+		pool->caches[pool->cache_count++] = volumes[i]->cache;
+	}
+	return pool;
+}
+
+static void pool_put(struct dlfs_pool *pool)
+{
+	if (!dlfs_unref(&pool->references))
+		return;
+	for (size_t i = 0; i < pool->cache_count; i++)
+		dlfs_cache_put(pool->caches[i]);
+	free(pool);
+}
+
+/* The caller drops the region's reference to the pool. */
+static void free_region(struct dlfs_region *region)
+{
+	struct dlfs_pool *pool = region->pool;
+
+	if (pool->backend->memory_put)
+		pool->backend->memory_put(region->memory, region->bytes);
+	else
+		munmap(region->memory, region->bytes);
+	pool->total_bytes -= region->bytes;
+	free(region);
+}
+
+/* Frees one unused region, for the engine's thread. */
+static bool trim(struct dlfs_pool *pool)
+{
+	struct dlfs_region *region;
+
+	dlfs_lock();
+	region = pool->idle;
+	if (region) {
+		pool->idle = region->next;
+		pool->idle_bytes -= region->bytes;
+	}
+	dlfs_unlock();
+	if (!region)
+		return false;
+	if (region->token >= 0 && pool->queue) {
+		pool->backend->detach(pool->queue, region->token);
+		pool->attached_bytes -= region->bytes;
+	}
+	free_region(region);
+	pool->references--;
+	return true;
+}
+
+void dlfs_pool_close(struct dlfs_pool *pool)
+{
+	dlfs_lock();
+	pool->is_closed = true;
+	dlfs_unlock();
+	pool->queue = NULL;
+	while (trim(pool))
+		;
+	pool_put(pool);
+}
+
+size_t dlfs_region_bytes(size_t bytes)
+{
+	size_t step;
+
+	if (bytes <= SMALLEST_REGION_BYTES)
+		return SMALLEST_REGION_BYTES;
+	/* Eight sizes between one power of two and the next. */
+	step = (size_t)1 << (60 - __builtin_clzll(bytes - 1));
+	if (bytes > 2 * DLFS_HUGE_PAGE_BYTES)
+		step = MIN(MAX(step, DLFS_HUGE_PAGE_BYTES), 16 * DLFS_HUGE_PAGE_BYTES);
+	step = MAX(step, SMALLEST_REGION_BYTES);
+	return roundup(bytes, step);
+}
+
+static struct dlfs_region *take_idle(struct dlfs_pool *pool, size_t bytes)
+{
+	struct dlfs_region **link = &pool->idle, *region;
+
+	dlfs_lock();
+	while (*link && ((*link)->bytes < bytes || (*link)->bytes > bytes + bytes / 4))
+		link = &(*link)->next;
+	region = *link;
+	if (region) {
+		*link = region->next;
+		pool->idle_bytes -= region->bytes;
+		region->references = 1;
+	}
+	dlfs_unlock();
+	return region;
+}
+
+struct dlfs_region *dlfs_region_take(struct dlfs_pool *pool, size_t bytes)
+{
+	const struct dlfs_backend *backend = pool->backend;
+	struct dlfs_region *region;
+
+	bytes = dlfs_region_bytes(bytes);
+	region = take_idle(pool, bytes);
+	if (region)
+		return region;
+	while (pool->total_bytes + bytes > pool->keep_bytes && trim(pool))
+		;
+	region = malloc(sizeof(*region));
+	if (!region)
+		return NULL;
+	*region = (struct dlfs_region){ .references = 1, .pool = pool, .bytes = bytes, .token = -1 };
+	region->memory = backend->memory_get ? backend->memory_get(bytes) : dlfs_map_private(bytes);
+	if (!region->memory) {
+		free(region);
+		return NULL;
+	}
+	if (pool->queue && bytes > SMALLEST_REGION_BYTES &&
+	    pool->attached_bytes + bytes <= pool->keep_bytes)
+		region->token = backend->attach(pool->queue, region->memory, bytes);
+	if (region->token >= 0)
+		pool->attached_bytes += bytes;
+	pool->total_bytes += bytes;
+	dlfs_ref(&pool->references);
+	return region;
+}
+
+void dlfs_region_put(struct dlfs_region *region)
+{
+	struct dlfs_pool *pool;
+	bool is_kept;
+
+	if (!region || !dlfs_unref(&region->references))
+		return;
+	pool = region->pool;
+	dlfs_lock();
+	/* Only the engine's thread can detach a region. */
+	is_kept = !pool->is_closed &&
+		  (region->token >= 0 || pool->idle_bytes + region->bytes <= pool->keep_bytes);
+	if (is_kept) {
+		region->next = pool->idle;
+		pool->idle = region;
+		pool->idle_bytes += region->bytes;
+	}
+	dlfs_unlock();
+	if (!is_kept) {
+		free_region(region);
+		pool_put(pool);
+	}
+}

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: MIT
+#include "process.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "support.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static unsigned int generation = 1;
+
+void dlfs_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+void dlfs_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+static void enter_child(void)
+{
+	generation++;
+	dlfs_unlock();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+	pthread_atfork(dlfs_lock, dlfs_unlock, enter_child);
+}
+
+unsigned int dlfs_fork_generation(void)
+{
+	return generation;
+}
+
+int dlfs_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+	sigset_t all, before;
+	pthread_t started;
+	int error;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = pthread_create(&started, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (error)
+		return dlfs_fail(error == EAGAIN ? ENOMEM : error, "cannot start a thread: %s",
+				 strerror(error));
+	if (thread)
+		*thread = started;
+	else
+		pthread_detach(started);
+	return 0;
+}
+
+void dlfs_condition_init(pthread_cond_t *condition)
+{
+	pthread_condattr_t attributes;
+
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &attributes);
+	pthread_condattr_destroy(&attributes);
+}
+
+bool dlfs_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+			 unsigned long long deadline_ns)
+{
+	struct timespec deadline = { (time_t)(deadline_ns / 1000000000),
+				     (long)(deadline_ns % 1000000000) };
+
+	return pthread_cond_timedwait(condition, mutex, &deadline) != ETIMEDOUT;
+}

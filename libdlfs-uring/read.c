@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: MIT
+/* Reads that the caller names one by one: lists of samples, and ranges of files. */
+#include <stdlib.h>
+
+#include "batch.h"
+#include "cache.h"
+#include "engine.h"
+
+/* A long range goes through the buffers in steps of this size. */
+#define STEP_BYTES ((uint64_t)16 << 20)
+#define RECORDS_AT_ONCE 1024
+
+struct dlfs_file {
+	struct dlfs_volume *volume;
+	uint32_t node;
+	uint64_t size;
+	uint64_t position;
+};
+
+static int fetch_ids(struct dlfs_volume *volume, const uint64_t *ids, size_t count,
+		     struct dlfs_fetch **fetch)
+{
+	struct dlfs_planner planner = { .volumes = &volume };
+	struct dlfs_want *wants;
+	int error = 0;
+
+	*fetch = NULL;
+	if (count > UINT32_MAX)
+		return dlfs_fail(E2BIG, "%zu samples are too many for one batch", count);
+	wants = reallocarray(NULL, MAX(count, 1), sizeof(*wants));
+	if (!wants)
+		return dlfs_no_memory();
+	for (size_t i = 0; !error && i < count; i++) {
+		error = dlfs_check_id(volume, ids[i]);
+		wants[i] = (struct dlfs_want){ 0, (uint32_t)ids[i], (uint32_t)i };
+	}
+	if (!error)
+		error = dlfs_plan(&planner, wants, count, false, fetch);
+	free(wants);
+	free(planner.items);
+	return error ? error : dlfs_engine_run(volume, *fetch);
+}
+
+int dlfs_read_many(struct dlfs_volume *volume, const uint64_t *ids, size_t count,
+		   struct dlfs_batch **batch)
+{
+	struct dlfs_assembly *assembly = NULL;
+	struct dlfs_fetch *fetch;
+	int error = fetch_ids(volume, ids, count, &fetch);
+
+	if (!error) {
+		assembly = dlfs_assembly_new(count);
+		error = assembly ? dlfs_assembly_add(assembly, fetch, 0, count) : dlfs_no_memory();
+	}
+	dlfs_fetch_free(fetch);
+	if (error)
+		free(assembly);
+	*batch = error ? NULL : &assembly->batch;
+	return error;
+}
+
+int dlfs_read_paths(struct dlfs_volume *volume, const char *const *paths, size_t count,
+		    struct dlfs_batch **batch)
+{
+	uint64_t *ids = reallocarray(NULL, MAX(count, 1), sizeof(*ids));
+	int error = ids ? dlfs_lookup_many(volume, paths, count, ids) : dlfs_no_memory();
+
+	*batch = NULL;
+	if (!error)
+		error = dlfs_read_many(volume, ids, count, batch);
+	free(ids);
+	return error;
+}
+
+static const char *find_cached(const struct dlfs_volume *volume, uint32_t index)
+{
+	struct dlfs_entry entry;
+
+	if (!volume->cache || index >= volume->dir.sample_count ||
+	    dlfs_entry_get(&volume->dir, index, &entry))
+		return NULL;
+	return dlfs_cache_find(volume->cache, &entry);
+}
+
+static int read_entry(struct dlfs_volume *volume, const struct dlfs_run *run, char *out,
+		      uint64_t length)
+{
+	const char *cached = find_cached(volume, run->entry);
+	struct dlfs_fetch *fetch = NULL;
+	int error;
+
+	if (cached) {
+		memcpy(out, cached + run->offset, length);
+		return 0;
+	}
+	error = dlfs_plan_range(volume, run->entry, run->offset, length, &fetch);
+	if (!error)
+		error = dlfs_engine_run(volume, fetch);
+	if (!error)
+		memcpy(out, dlfs_delivery_bytes(fetch, fetch->deliveries), length);
+	dlfs_fetch_free(fetch);
+	return error;
+}
+
+/* Records that were fetched together, since a file's records lie all over the volume. */
+struct records {
+	struct dlfs_fetch *fetch;
+	uint32_t first;
+};
+
+/* Fetches the records from `first` on that lie whole within the next `length` bytes. */
+static int fetch_records(struct dlfs_volume *volume, const struct dlfs_view *file, uint32_t first,
+			 uint64_t length, struct records *records)
+{
+	uint64_t ids[RECORDS_AT_ONCE], bytes = 0;
+	size_t count = 0;
+
+	while (count < ARRAY_SIZE(ids) && first + count - file->entry < file->record_count) {
+		bytes += le64toh(volume->dir.entries[first + count].extent) >> DLFS_ENTRY_START_BITS;
+		if (bytes > MIN(length, STEP_BYTES))
+			break;
+		bytes += DLFS_RECORD_FOOTER_BYTES + DLFS_RECORD_HEADER_BYTES;
+		ids[count] = first + count;
+		count++;
+	}
+	dlfs_fetch_free(records->fetch);
+	records->first = first;
+	return fetch_ids(volume, ids, count, &records->fetch);
+}
+
+static const char *find_record(const struct records *records, uint32_t entry)
+{
+	const struct dlfs_fetch *fetch = records->fetch;
+
+	if (!fetch || entry - records->first >= fetch->count)
+		return NULL;
+	return dlfs_delivery_bytes(fetch, &fetch->deliveries[entry - records->first]);
+}
+
+static int read_file(struct dlfs_volume *volume, const struct dlfs_view *file, char *out,
+		     uint64_t length, uint64_t offset, struct records *records)
+{
+	for (uint64_t done = 0, step; done < length; done += step) {
+		const char *bytes = NULL;
+		struct dlfs_run run;
+		int error = 0;
+
+		if (dlfs_run_get(&volume->dir, file, offset + done, &run))
+			return dlfs_damaged("records from entry", file->entry);
+		step = MIN(MIN(run.length, length - done), STEP_BYTES);
+		if (run.entry == DLFS_NO_NODE) {
+			bytes = (const char *)run.framing;
+		} else if (file->kind == DLFS_VIEW_RECORDS && !run.offset) {
+			if (!find_record(records, run.entry))
+				error = fetch_records(volume, file, run.entry, length - done, records);
+			bytes = error ? NULL : find_record(records, run.entry);
+		}
+		if (bytes)
+			memcpy(out + done, bytes + run.offset, step);
+		else if (!error)
+			error = read_entry(volume, &run, out + done, step);
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
+static int describe_file(const struct dlfs_volume *volume, uint64_t node, struct dlfs_view *file)
+{
+	if (node >= volume->dir.node_count)
+		return dlfs_fail(ERANGE, "there is no node %llu", (unsigned long long)node);
+	if (dlfs_node_is_folder(&volume->dir, (uint32_t)node))
+		return dlfs_fail(EISDIR, "a folder, not a file");
+	return dlfs_file_get(&volume->dir, (uint32_t)node, file) ? dlfs_damaged("node", node) : 0;
+}
+
+int64_t dlfs_pread(struct dlfs_volume *volume, uint64_t node, void *buffer, size_t length,
+		   uint64_t offset)
+{
+	struct records records = { 0 };
+	struct dlfs_view file;
+	int error = describe_file(volume, node, &file);
+
+	if (error || offset >= file.length)
+		return error;
+	length = MIN(length, file.length - offset);
+	error = read_file(volume, &file, buffer, length, offset, &records);
+	dlfs_fetch_free(records.fetch);
+	return error ? error : (int64_t)length;
+}
+
+int dlfs_file_open(struct dlfs_volume *volume, const char *path, struct dlfs_file **opened)
+{
+	struct dlfs_view file;
+	uint32_t node;
+	int error = dlfs_resolve(volume, path, &node);
+
+	*opened = NULL;
+	if (error)
+		return error;
+	error = describe_file(volume, node, &file);
+	if (error)
+		return dlfs_fail(-error, "%s: %s", path, dlfs_error());
+	*opened = malloc(sizeof(**opened));
+	if (!*opened)
+		return dlfs_no_memory();
+	**opened = (struct dlfs_file){ dlfs_volume_get(volume), node, file.length, 0 };
+	return 0;
+}
+
+int64_t dlfs_file_read(struct dlfs_file *file, void *buffer, size_t length)
+{
+	int64_t done = dlfs_pread(file->volume, file->node, buffer, length, file->position);
+
+	file->position += (uint64_t)MAX(done, 0);
+	return done;
+}
+
+uint64_t dlfs_file_size(const struct dlfs_file *file)
+{
+	return file->size;
+}
+
+void dlfs_file_close(struct dlfs_file *file)
+{
+	if (file)
+		dlfs_close(file->volume);
+	free(file);
+}

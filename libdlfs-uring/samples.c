@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: MIT
+/* What the directory says of a sample: path, size, label and fields. */
+#include "volume.h"
+
+static int copy_text(const char *text, size_t length, char *out, size_t size)
+{
+	if (length >= size)
+		return dlfs_fail(ENAMETOOLONG, "a buffer of %zu bytes is too small for %zu", size,
+				 length + 1);
+	memcpy(out, text, length);
+	out[length] = 0;
+	return (int)length;
+}
+
+static int find_record_number(const struct dlfs_directory *dir, uint32_t id, uint32_t *number)
+{
+	struct dlfs_folder folder;
+	struct dlfs_name name;
+	struct dlfs_view file;
+	uint32_t node;
+
+	if (dlfs_node_parent(dir, id, &folder) || dlfs_node_name(dir, id, &name) ||
+	    dlfs_child_find(dir, &folder, name, DLFS_ROLE_LISTED, &node) ||
+	    dlfs_node_is_folder(dir, node) || dlfs_file_get(dir, node, &file) ||
+	    id - file.entry >= file.record_count)
+		return -EFSCORRUPTED;
+	*number = id - file.entry;
+	return 0;
+}
+
+int dlfs_sample_path(const struct dlfs_volume *volume, uint64_t id, char *out, size_t size)
+{
+	const struct dlfs_directory *dir = &volume->dir;
+	char buffer[DLFS_PATH_BYTES], *path, *end = buffer + DLFS_MAX_PATH_BYTES;
+	uint32_t number;
+
+	if (dlfs_check_id(volume, id))
+		return -ERANGE;
+	if (dlfs_node_path(dir, (uint32_t)id, buffer, DLFS_MAX_PATH_BYTES + 1, &path))
+		return dlfs_damaged("path of sample", id);
+	if (dlfs_node_role(dir, (uint32_t)id) == DLFS_ROLE_RECORD) {
+		if (find_record_number(dir, (uint32_t)id, &number))
+			return dlfs_damaged("file of record", id);
+		end += snprintf(end, sizeof(buffer) - DLFS_MAX_PATH_BYTES, "#%u", number);
+	}
+	return copy_text(path, (size_t)(end - path), out, size);
+}
+
+int dlfs_sample_columns(const struct dlfs_volume *volume, uint64_t first, size_t count,
+			uint64_t *sizes, int64_t *labels)
+{
+	const struct dlfs_directory *dir = &volume->dir;
+
+	if (count && (dlfs_check_id(volume, first) || dlfs_check_id(volume, count - 1) ||
+		      dlfs_check_id(volume, first + count - 1)))
+		return -ERANGE;
+	for (size_t i = 0; sizes && i < count; i++)
+		sizes[i] = le64toh(dir->entries[first + i].extent) >> DLFS_ENTRY_START_BITS;
+	for (size_t i = 0; labels && i < count; i++)
+		labels[i] = dlfs_label_of(dir, (uint32_t)(first + i));
+	return 0;
+}
+
+static int copy_string(const struct dlfs_directory *dir, enum dlfs_section_type table,
+		       const char *what, uint64_t index, char *out, size_t size)
+{
+	const __le64 *strings = dlfs_section(dir->header, table);
+	struct dlfs_name name;
+
+	if (index >= dir->rows[table])
+		return dlfs_fail(ERANGE, "there is no %s %llu", what, (unsigned long long)index);
+	if (dlfs_string_get(dir, strings[index], &name))
+		return dlfs_damaged(what, index);
+	return copy_text(name.bytes, name.length, out, size);
+}
+
+int dlfs_class_name(const struct dlfs_volume *volume, uint64_t label, char *name, size_t size)
+{
+	return copy_string(&volume->dir, DLFS_SECTION_CLASSES, "class", label, name, size);
+}
+
+int dlfs_field_name(const struct dlfs_volume *volume, uint64_t index, char *name, size_t size)
+{
+	return copy_string(&volume->dir, DLFS_SECTION_FIELD_NAMES, "field name", index, name, size);
+}
+
+int dlfs_sample_fields(const struct dlfs_volume *volume, uint64_t id, struct dlfs_field *fields,
+		       size_t capacity)
+{
+	const struct dlfs_directory *dir = &volume->dir;
+	uint32_t first, end;
+
+	if (dlfs_check_id(volume, id))
+		return -ERANGE;
+	if (!dir->rows[DLFS_SECTION_FIELD_STARTS])
+		return 0;
+	first = le32toh(dir->field_starts[id]);
+	end = le32toh(dir->field_starts[id + 1]);
+	if (first > end || end > dir->rows[DLFS_SECTION_FIELD_VIEWS] || end - first > INT32_MAX)
+		return dlfs_damaged("fields of sample", id);
+	for (size_t i = 0; i < MIN(capacity, end - first); i++) {
+		uint32_t index = le32toh(dir->field_views[first + i]);
+		struct dlfs_view view;
+
+		if (index >= dir->view_count || dlfs_view_get(dir, index, &view) ||
+		    view.kind != DLFS_VIEW_FIELD || view.entry != id ||
+		    view.field >= dir->rows[DLFS_SECTION_FIELD_NAMES])
+			return dlfs_damaged("fields of sample", id);
+		fields[i] = (struct dlfs_field){ view.offset, view.length, view.field };
+	}
+	return (int)(end - first);
+}

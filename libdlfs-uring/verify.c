@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: MIT
+/* What happens to the bytes of a read between the device and the caller. */
+#include "cache.h"
+#include "fetch.h"
+
+void dlfs_blame_entry(const struct dlfs_volume *volume, uint32_t entry)
+{
+	const struct dlfs_directory *dir = &volume->dir;
+	char cause[DLFS_MESSAGE_BYTES], buffer[DLFS_PATH_BYTES], *path = NULL;
+
+	snprintf(cause, sizeof(cause), "%s", dlfs_error());
+	if (dlfs_sample_path(volume, entry, buffer, sizeof(buffer)) >= 0)
+		path = buffer;
+	for (uint32_t view = 0; !path && view < dir->view_count; view++)
+		if (le32toh(dir->views[view].entry) == entry &&
+		    dlfs_node_path(dir, dlfs_view_node(dir, view), buffer, sizeof(buffer), &path))
+			break;
+	/* The cause matters more than the start of a very long path. */
+	if (path && strlen(path) > DLFS_MESSAGE_BYTES / 2)
+		path += strlen(path) - DLFS_MESSAGE_BYTES / 2;
+	dlfs_set_error("%s: %s", path ? path : "?", cause);
+}
+
+/* A frame that fails is zeroed, so that only the samples in it fail, by their checksums. */
+static int expand(const struct dlfs_volume *volume, const struct dlfs_read *read, char *memory,
+		  struct dlfs_decoder *decoder)
+{
+	struct dlfs_chunk chunk;
+	struct dlfs_frame frame;
+
+	if (dlfs_chunk_get(&volume->dir, read->chunk, &chunk))
+		return dlfs_damaged("chunk", read->chunk);
+	for (uint32_t at = read->start; at < read->end; at += frame.length) {
+		char *out = memory + read->buffer + (at - read->start);
+		int error;
+
+		if (dlfs_frame_find(&chunk, at, &frame) || frame.start != at ||
+		    frame.length > read->end - at || frame.stored_start < read->stored_start ||
+		    frame.stored_start + frame.stored_length > read->stored_end)
+			return dlfs_damaged("frames of chunk", read->chunk);
+		error = dlfs_decode_frame(
+			decoder, chunk.codec, &frame,
+			memory + read->staging + (frame.stored_start - read->stored_start), out);
+		if (error == -ENOMEM)
+			return dlfs_no_memory();
+		if (error && (volume->options.flags & DLFS_OPEN_NO_VERIFY))
+			return dlfs_fail(EBADMSG, "a frame cannot be expanded");
+		if (error)
+			memset(out, 0, frame.length);
+	}
+	return 0;
+}
+
+static bool is_sample_intact(const struct dlfs_directory *dir, uint32_t id, uint32_t chunk,
+			     const char *bytes)
+{
+	struct dlfs_entry entry;
+	struct dlfs_piece piece;
+
+	if (dlfs_entry_get(dir, id, &entry) || entry.chunk != chunk ||
+	    entry.length > DLFS_SPAN_BYTES)
+		return false;
+	for (uint64_t number = 0; number < dlfs_piece_count(entry.length); number++)
+		if (dlfs_piece_get(dir, &entry, number, &piece) ||
+		    dlfs_crc32c(0, bytes + piece.start, piece.length) != piece.checksum)
+			return false;
+	return true;
+}
+
+static bool are_all_samples_intact(const struct dlfs_directory *dir, uint32_t chunk,
+				   const char *bytes)
+{
+	uint32_t first = le32toh(dir->chunks[chunk].first_slot);
+	uint32_t end = le32toh(dir->chunks[chunk + 1].first_slot);
+
+	if (first >= end || end > dir->sample_count)
+		return false;
+	for (uint32_t slot = first; slot < end; slot++)
+		if (le32toh(dir->placement[slot]) < dir->sample_count)
+			__builtin_prefetch(&dir->entries[le32toh(dir->placement[slot])]);
+	for (uint32_t slot = first; slot < end; slot++)
+		if (!is_sample_intact(dir, le32toh(dir->placement[slot]), chunk, bytes))
+			return false;
+	return true;
+}
+
+static void offer_to_cache(const struct dlfs_volume *volume, const struct dlfs_read *read,
+			   const char *bytes)
+{
+	const struct dlfs_check *checks = read->fetch->checks + read->first_check;
+	uint32_t length = le32toh(volume->dir.chunks[read->chunk].length), verified = 0;
+
+	if (read->start || read->end < length ||
+	    volume->cache->states[read->chunk] != DLFS_CHUNK_EMPTY)
+		return;
+	for (uint32_t i = 0; i < read->check_count; i++)
+		if (checks[i].start == verified)
+			verified += checks[i].length;
+	if (verified == length || are_all_samples_intact(&volume->dir, read->chunk, bytes))
+		dlfs_cache_fill(volume->cache, read->chunk, bytes, length);
+}
+
+int dlfs_read_verify(const struct dlfs_volume *volume, const struct dlfs_read *read,
+		     struct dlfs_decoder *decoder, uint32_t *culprit)
+{
+	const struct dlfs_check *checks = read->fetch->checks + read->first_check;
+	char *memory = read->fetch->region->memory;
+	const char *bytes = memory + read->buffer;
+	int error = read->is_compressed ? expand(volume, read, memory, decoder) : 0;
+
+	if (error || (volume->options.flags & DLFS_OPEN_NO_VERIFY))
+		return error;
+	for (uint32_t i = 0; i < read->check_count; i++) {
+		const struct dlfs_check *check = &checks[i];
+
+		if (dlfs_crc32c(0, bytes + (check->start - read->start), check->length) !=
+		    check->checksum) {
+			*culprit = check->entry;
+			return dlfs_fail(EBADMSG, "checksum mismatch");
+		}
+	}
+	if (volume->cache)
+		offer_to_cache(volume, read, bytes);
+	return 0;
+}
