@@ -55,6 +55,9 @@ def environment(build: Path, requested: list[str]) -> dict[str, str]:
         "TERM": os.environ.get("TERM", "dumb"),
         "TMPDIR": "/run/tmp",
         "DM_DISABLE_UDEV": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
         "DLFS_GUEST": "1",
     }
     values |= {name: value for name, value in os.environ.items() if name.startswith("DLFS_")}
