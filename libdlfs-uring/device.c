@@ -10,6 +10,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "members.h"
 #include "backend.h"
 #include "dlfs.h"
 #include "dlfs_format.h"
@@ -30,14 +31,15 @@ static uint32_t probe_alignment(int fd)
 }
 
 /* A namespace's `device` is its controller, or with multipath a folder of its controllers. */
-static bool is_on_fabric(dev_t number)
+bool dlfs_is_on_fabric(dev_t number)
 {
 	char pattern[PATH_MAX], transport[8] = "";
 	glob_t found;
 	int fd = -1;
 
-	snprintf(pattern, sizeof(pattern), "/sys/dev/block/%u:%u/{.,..}/device/{.,nvme*}/transport",
-		 major(number), minor(number));
+	snprintf(pattern, sizeof(pattern),
+		 "/sys/dev/block/%u:%u/{.,..,slaves/*}/device/{.,nvme*}/transport", major(number),
+		 minor(number));
 	if (glob(pattern, GLOB_BRACE, NULL, &found) == 0)
 		fd = open(found.gl_pathv[0], O_RDONLY | O_CLOEXEC);
 	globfree(&found);
@@ -64,7 +66,7 @@ int dlfs_file_device_open(const char *path, uint32_t flags, struct dlfs_device *
 		device->alignment = SECTOR_BYTES;
 	}
 	device->is_local = fstat(device->fd, &status) || !S_ISBLK(status.st_mode) ||
-			   !is_on_fabric(status.st_rdev);
+			   !dlfs_is_on_fabric(status.st_rdev);
 	snprintf(device->name, sizeof(device->name), "%s", path);
 	return 0;
 }

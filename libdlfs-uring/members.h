@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "dlfs_directory.h"
 
@@ -33,6 +34,9 @@ int dlfs_members_add(struct dlfs_member_list *list, const char *path,
 
 /* Stops at, and returns, the first result of `visit` that is not 0. */
 int dlfs_each_block_device(int (*visit)(const char *path, void *context), void *context);
+
+/* Whether a block device is, or lies on, an NVMe namespace that a network leads to. */
+bool dlfs_is_on_fabric(dev_t number);
 
 /* Also takes fstab's UUID= and LABEL= forms. */
 bool dlfs_volume_is_called(const struct dlfs_disk_superblock *super, const char *name_or_uuid);

@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+/* /sys/fs/dlfs/MAJOR:MINOR, named for a mount's st_dev. docs/mount.md describes each file. */
+#include <linux/slab.h>
+#include <linux/sysfs.h>
+
+#include "internal.h"
+
+struct counter_attribute {
+	struct kobj_attribute attribute;
+	unsigned int counter;
+};
+
+#define COUNTER(prefix, name, which)                                          \
+	static struct counter_attribute prefix##_##name = {                   \
+		.attribute = __ATTR(name, 0444, prefix##_counter_show, NULL), \
+		.counter = which,                                             \
+	}
+
+static struct kobject *root_kobject;
+
+static unsigned int counter_of(struct kobj_attribute *attribute)
+{
+	return container_of(attribute, struct counter_attribute, attribute)->counter;
+}
+
+static struct dlfs_member *member_of(struct kobject *kobject)
+{
+	return container_of(kobject, struct dlfs_member, kobject);
+}
+
+static struct dlfs_volume *volume_of(struct kobject *kobject)
+{
+	return container_of(kobject, struct dlfs_volume, kobject);
+}
+
+static ssize_t member_counter_show(struct kobject *kobject, struct kobj_attribute *attribute,
+				   char *out)
+{
+	return sysfs_emit(out, "%lld\n",
+			  atomic64_read(&member_of(kobject)->counters[counter_of(attribute)]));
+}
+
+static ssize_t total_counter_show(struct kobject *kobject, struct kobj_attribute *attribute,
+				  char *out)
+{
+	struct dlfs_volume *volume = volume_of(kobject);
+	u64 total = 0;
+
+	for (u32 index = 0; index < volume->member_count; index++)
+		total += atomic64_read(&volume->members[index].counters[counter_of(attribute)]);
+	return sysfs_emit(out, "%llu\n", total);
+}
+
+static ssize_t volume_counter_show(struct kobject *kobject, struct kobj_attribute *attribute,
+				   char *out)
+{
+	u64 total = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		total += per_cpu_ptr(volume_of(kobject)->counters, cpu)
+				 ->values[counter_of(attribute)];
+	return sysfs_emit(out, "%llu\n", total);
+}
+
+static ssize_t device_show(struct kobject *kobject, struct kobj_attribute *attribute, char *out)
+{
+	struct dlfs_device *device = dlfs_member_device(member_of(kobject));
+	ssize_t length = sysfs_emit(out, "%s\n", device ? device->name : "");
+
+	dlfs_device_put(device);
+	return length;
+}
+
+static ssize_t state_show(struct kobject *kobject, struct kobj_attribute *attribute, char *out)
+{
+	return sysfs_emit(out, "%s\n", dlfs_state_name(READ_ONCE(member_of(kobject)->state)));
+}
+
+static ssize_t local_show(struct kobject *kobject, struct kobj_attribute *attribute, char *out)
+{
+	return sysfs_emit(out, "%d\n", READ_ONCE(member_of(kobject)->local));
+}
+
+static ssize_t uuid_show(struct kobject *kobject, struct kobj_attribute *attribute, char *out)
+{
+	return sysfs_emit(out, "%pUb\n", volume_of(kobject)->super.uuid);
+}
+
+/* Takes "member=PATH" or "remote=PATH", like the mount options. */
+static ssize_t attach_store(struct kobject *kobject, struct kobj_attribute *attribute,
+			    const char *text, size_t length)
+{
+	size_t local = str_has_prefix(text, "member=");
+	size_t skip = local ?: str_has_prefix(text, "remote=");
+	char *path;
+	int err;
+
+	if (!capable(CAP_SYS_ADMIN))
+		return -EPERM;
+	if (!skip)
+		return -EINVAL;
+	path = kstrndup(text + skip, strcspn(text + skip, "\n"), GFP_KERNEL);
+	if (!path)
+		return -ENOMEM;
+	err = dlfs_volume_attach(volume_of(kobject), path, local);
+	kfree(path);
+	return err ?: length;
+}
+
+static struct kobj_attribute device_attribute = __ATTR_RO(device);
+static struct kobj_attribute state_attribute = __ATTR_RO(state);
+static struct kobj_attribute local_attribute = __ATTR_RO(local);
+COUNTER(member, reads, DLFS_READS);
+COUNTER(member, bytes, DLFS_BYTES);
+COUNTER(member, io_errors, DLFS_IO_ERRORS);
+COUNTER(member, timeouts, DLFS_TIMEOUTS);
+COUNTER(member, checksum_errors, DLFS_CHECKSUM_ERRORS);
+COUNTER(member, failovers, DLFS_FAILOVERS);
+
+static struct attribute *member_attrs[] = {
+	&device_attribute.attr,
+	&state_attribute.attr,
+	&local_attribute.attr,
+	&member_reads.attribute.attr,
+	&member_bytes.attribute.attr,
+	&member_io_errors.attribute.attr,
+	&member_timeouts.attribute.attr,
+	&member_checksum_errors.attribute.attr,
+	&member_failovers.attribute.attr,
+	NULL,
+};
+ATTRIBUTE_GROUPS(member);
+
+static struct kobj_attribute uuid_attribute = __ATTR_RO(uuid);
+static struct kobj_attribute attach_attribute = __ATTR_WO(attach);
+COUNTER(total, reads, DLFS_READS);
+COUNTER(total, bytes, DLFS_BYTES);
+COUNTER(total, io_errors, DLFS_IO_ERRORS);
+COUNTER(total, timeouts, DLFS_TIMEOUTS);
+COUNTER(total, checksum_errors, DLFS_CHECKSUM_ERRORS);
+COUNTER(total, failovers, DLFS_FAILOVERS);
+COUNTER(volume, file_reads, DLFS_FILE_READS);
+COUNTER(volume, file_bytes, DLFS_FILE_BYTES);
+COUNTER(volume, cache_hits, DLFS_CACHE_HITS);
+COUNTER(volume, cache_misses, DLFS_CACHE_MISSES);
+
+static struct attribute *volume_attrs[] = {
+	&uuid_attribute.attr,
+	&attach_attribute.attr,
+	&total_reads.attribute.attr,
+	&total_bytes.attribute.attr,
+	&total_io_errors.attribute.attr,
+	&total_timeouts.attribute.attr,
+	&total_checksum_errors.attribute.attr,
+	&total_failovers.attribute.attr,
+	&volume_file_reads.attribute.attr,
+	&volume_file_bytes.attribute.attr,
+	&volume_cache_hits.attribute.attr,
+	&volume_cache_misses.attribute.attr,
+	NULL,
+};
+ATTRIBUTE_GROUPS(volume);
+
+/* The members' memory is the volume's, and each holds the volume's kobject through its parent. */
+static void release_member(struct kobject *kobject)
+{
+}
+
+static void release_volume(struct kobject *kobject)
+{
+	complete(&volume_of(kobject)->unregistered);
+}
+
+static const struct kobj_type member_type = {
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = member_groups,
+	.release = release_member,
+};
+
+static const struct kobj_type volume_type = {
+	.sysfs_ops = &kobj_sysfs_ops,
+	.default_groups = volume_groups,
+	.release = release_volume,
+};
+
+/* dlfs_sysfs_unregister() undoes it, also after a failure. */
+int dlfs_sysfs_register(struct dlfs_volume *volume)
+{
+	int err;
+
+	init_completion(&volume->unregistered);
+	err = kobject_init_and_add(&volume->kobject, &volume_type, root_kobject, "%s",
+				   volume->sb->s_id);
+	if (err)
+		return err;
+	volume->members_kobject = kobject_create_and_add("members", &volume->kobject);
+	if (!volume->members_kobject)
+		return -ENOMEM;
+	for (u32 index = 0; !err && index < volume->member_count; index++)
+		err = kobject_init_and_add(&volume->members[index].kobject, &member_type,
+					   volume->members_kobject, "%u", index);
+	return err;
+}
+
+void dlfs_sysfs_unregister(struct dlfs_volume *volume)
+{
+	if (!volume->kobject.state_initialized)
+		return;
+	for (u32 index = 0; index < volume->member_count; index++)
+		if (volume->members[index].kobject.state_initialized)
+			kobject_put(&volume->members[index].kobject);
+	kobject_put(volume->members_kobject);
+	kobject_put(&volume->kobject);
+	wait_for_completion(&volume->unregistered);
+}
+
+int dlfs_sysfs_init(void)
+{
+	root_kobject = kobject_create_and_add("dlfs", fs_kobj);
+	return root_kobject ? 0 : -ENOMEM;
+}
+
+void dlfs_sysfs_exit(void)
+{
+	kobject_put(root_kobject);
+}
