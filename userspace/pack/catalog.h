@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: MIT */
+/* All that the sources hold, but for the bytes: names, sizes, labels, and where to read. */
+#ifndef PACK_CATALOG_H
+#define PACK_CATALOG_H
+
+#include "names.h"
+
+#define PACK_ROOT 0U
+#define PACK_PATH_BYTES (DLFS_MAX_PATH_BYTES + 1)
+
+enum file_kind {
+	FILE_DROPPED,
+	FILE_SAMPLE,
+	FILE_AUXILIARY,
+	FILE_KEY, /* a sample that is made of the FILE_FIELDs that name it */
+	FILE_FIELD,
+	FILE_RECORDS, /* a TFRecord file; its FILE_RECORDs follow it, under the same name */
+	FILE_RECORD,
+};
+
+/* Where a file's bytes are, and so what its locator means. */
+enum file_store {
+	STORE_NONE,
+	STORE_DISK,   /* a file of its own: the inode number */
+	STORE_SPILL,  /* the offset in the spill file */
+	STORE_RANGE,  /* the offset in its source, an archive that is not compressed */
+	STORE_VOLUME, /* the node in its source */
+};
+
+enum label_kind {
+	LABEL_FROM_FOLDER,
+	LABEL_NUMBER, /* DLFS_NO_LABEL too */
+	LABEL_NAME,   /* a row of `label_names` */
+};
+
+/* There is one for each sample, so it is kept small. */
+struct pack_file {
+	uint64_t size;
+	uint64_t locator;
+	uint64_t name_offset : DLFS_STRING_OFFSET_BITS;
+	uint64_t name_length : 8;
+	uint64_t kind : 3;
+	uint64_t store : 3;
+	uint64_t label_kind : 2;
+	uint64_t has_disk_path : 1; /* one that differs from its own follows the name */
+	uint64_t is_link : 1;	    /* another file may be the same one */
+	uint32_t folder;
+	uint32_t source;
+	union {
+		struct {
+			uint32_t device;
+			uint32_t stamp; /* changes when the file does */
+		};
+		struct {
+			uint32_t record_checksum;
+			uint32_t record_number;
+		};
+	};
+	int32_t label;
+	union {
+		uint32_t line; /* of the list that names it, until it is examined */
+		uint32_t key;  /* of a field: the index of its FILE_KEY */
+	};
+	uint16_t field; /* a row of `field_names` */
+	uint16_t owner; /* the rank that can read it */
+};
+
+#define PACK_MAX_FIELD_NAMES 65535U
+#define PACK_MAX_RANKS 65535U
+
+struct folder_facts {
+	uint64_t hash;	     /* of its path */
+	uint32_t path_bytes; /* with a slash to end it, unless it is the root */
+};
+
+struct catalog {
+	ARRAY_OF(struct pack_file) files;
+	byte_array names;
+	struct name_table folders; /* a parent comes before its children */
+	ARRAY_OF(struct folder_facts) folder_facts;
+	struct name_table label_names;
+	struct name_table field_names;
+};
+
+/* What to go back to, if a source turns out to be bad. */
+struct catalog_mark {
+	size_t files;
+	size_t names;
+	uint32_t folders;
+};
+
+/* Valid until the end of the calling statement, like dlfs_format_size(). */
+struct path_text {
+	char text[PACK_PATH_BYTES];
+};
+
+static inline struct dlfs_name file_name(const struct catalog *catalog,
+					 const struct pack_file *file)
+{
+	return name_of(catalog->names.items + file->name_offset, file->name_length);
+}
+
+static inline bool file_is_sample(const struct pack_file *file)
+{
+	return file->kind == FILE_SAMPLE || file->kind == FILE_KEY || file->kind == FILE_RECORD;
+}
+
+int catalog_init(struct catalog *catalog);
+void catalog_free(struct catalog *catalog);
+struct catalog_mark catalog_mark(const struct catalog *catalog);
+void catalog_roll_back(struct catalog *catalog, struct catalog_mark mark);
+
+/* These find or add. A path is clean: valid names with one slash between them. */
+int catalog_add_folder(struct catalog *catalog, uint32_t parent, struct dlfs_name name,
+		       uint32_t *folder);
+int catalog_add_folders(struct catalog *catalog, struct dlfs_name path, uint32_t *folder);
+uint32_t catalog_find_folder(const struct catalog *catalog, struct dlfs_name path);
+
+/* Names a file whose folder is set. Neither string may point into the catalog. */
+int catalog_name_file(struct catalog *catalog, struct pack_file *file, struct dlfs_name name,
+		      const char *disk_path);
+
+/* The same, and sets its folder. */
+int catalog_place_file(struct catalog *catalog, struct pack_file *file, struct dlfs_name path,
+		       const char *disk_path);
+int catalog_add_file(struct catalog *catalog, const struct pack_file *file);
+int catalog_add_field_name(struct catalog *catalog, struct dlfs_name name, uint16_t *field);
+
+/* Writes the path from `base`, a folder above, to a name in `folder`. Returns its length. */
+size_t catalog_join(const struct catalog *catalog, uint32_t base, uint32_t folder,
+		    struct dlfs_name name, char path[PACK_PATH_BYTES]);
+struct path_text catalog_path(const struct catalog *catalog, const struct pack_file *file);
+
+/* What a sample is placed by. */
+uint64_t catalog_hash(const struct catalog *catalog, const struct pack_file *file);
+
+/* Whether two files are one, reached by links. */
+bool files_are_linked(const struct pack_file *a, const struct pack_file *b);
+
+/*
+ * The indices of the files that are not dropped, sorted by (folder, name, index), to free.
+ * `folder_order` gives each folder's place.
+ */
+int catalog_sort(const struct catalog *catalog, const uint32_t *folder_order, uint32_t **sorted,
+		 size_t *count);
+
+#endif

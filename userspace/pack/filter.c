@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: MIT
+#include "scan.h"
+
+#include <fnmatch.h>
+
+#include "path.h"
+
+static const char *const archive_suffixes[] = {
+	".tar.gz", ".tar.xz", ".tar.zst", ".tar.zstd", ".tar.bz2", ".tar.lz4",
+	".tar",	   ".tgz",    ".txz",	  ".tzst",     ".tbz2",	   ".zip",
+};
+
+static bool is_litter(struct dlfs_name path)
+{
+	while (path.length) {
+		struct dlfs_name name = path_take_name(&path);
+
+		if (name.bytes[0] != '.' && name.bytes[0] != '_')
+			continue;
+		if ((name.length > 1 && !memcmp(name.bytes, "._", 2)) ||
+		    name_is(name, "__MACOSX") || name_is(name, ".DS_Store"))
+			return true;
+	}
+	return false;
+}
+
+static bool any_matches(const pack_words *globs, struct dlfs_name path)
+{
+	for (size_t index = 0; index < globs->count; index++)
+		if (path_matches(globs->items[index], path))
+			return true;
+	return false;
+}
+
+bool filter_excludes(const struct job *job, struct dlfs_name path)
+{
+	return any_matches(&job->options->excludes, path);
+}
+
+enum file_kind filter_file(struct job *job, struct dlfs_name path)
+{
+	const struct pack_options *options = job->options;
+
+	if (is_litter(path)) {
+		job_count(job, &job->tally.litter);
+		return FILE_DROPPED;
+	}
+	if (!filter_excludes(job, path)) {
+		if (any_matches(&options->auxiliaries, path))
+			return FILE_AUXILIARY;
+		if (!options->includes.count || any_matches(&options->includes, path))
+			return FILE_SAMPLE;
+	}
+	job_count(job, &job->tally.excluded);
+	return FILE_DROPPED;
+}
+
+bool filter_keeps_folder(const struct job *job, struct dlfs_name path)
+{
+	return !job->options->includes.count && !is_litter(path) && !filter_excludes(job, path);
+}
+
+static size_t archive_suffix_length(struct dlfs_name name)
+{
+	for (size_t index = 0; index < ARRAY_SIZE(archive_suffixes); index++)
+		if (name_has_suffix(name, archive_suffixes[index]))
+			return strlen(archive_suffixes[index]);
+	return 0;
+}
+
+bool names_an_archive(struct dlfs_name name)
+{
+	return archive_suffix_length(path_last_name(name)) > 0;
+}
+
+bool names_records(struct dlfs_name name)
+{
+	char text[DLFS_MAX_NAME_BYTES + 1];
+
+	name = path_last_name(name);
+	if (memmem(name.bytes, name.length, ".tfr", strlen(".tfr")) ||
+	    memmem(name.bytes, name.length, ".record", strlen(".record")))
+		return true;
+	if (!memmem(name.bytes, name.length, "-of-", strlen("-of-")))
+		return false;
+	snprintf(text, sizeof(text), "%.*s", NAME_ARGUMENTS(name));
+	return !fnmatch("*[0-9]-of-[0-9]*", text, 0);
+}
+
+bool filter_opens(const struct job *job, struct dlfs_name path)
+{
+	const struct pack_options *options = job->options;
+
+	if (names_an_archive(path) ? !options->nested && !options->webdataset :
+				     !names_records(path))
+		return false;
+	return !is_litter(path) && !filter_excludes(job, path) &&
+	       !any_matches(&options->auxiliaries, path);
+}
+
+struct dlfs_name filter_contents_folder(const struct job *job, struct dlfs_name path)
+{
+	size_t suffix = archive_suffix_length(path_last_name(path));
+	struct dlfs_name folder = name_of(path.bytes, path.length - suffix);
+
+	if (suffix && job->options->nested && dlfs_name_is_valid(path_last_name(folder)))
+		return folder;
+	return path_folder(path);
+}

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT
+/* Walks a folder, following links. Sizes come later, from many threads at once. */
+#include "scan.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "hash.h"
+#include "path.h"
+
+struct walk {
+	struct job *job;
+	uint32_t source;
+	int root_fd;
+	const char *root_path;
+	char path[PACK_PATH_BYTES]; /* within the volume */
+	size_t base_length;	    /* of the part that lies above the source */
+};
+
+struct visit {
+	const struct visit *above;
+	dev_t device;
+	ino_t inode;
+	size_t path_length; /* with a slash to end it */
+	uint32_t folder;    /* PACK_NONE until it is needed */
+	bool through_link;
+	bool has_shards;
+	byte_array subfolders; /* for each: whether it is a link, its name, a zero byte */
+};
+
+static const char *disk_path(const struct walk *walk)
+{
+	return walk->path[walk->base_length] ? walk->path + walk->base_length : ".";
+}
+
+/* Every rank walks all folders, so just one of them reports what it finds at a path. */
+static bool owns_path(const struct walk *walk)
+{
+	return !walk->job->team ||
+	       job_owns(walk->job, hash_bytes(walk->path, strlen(walk->path), 0));
+}
+
+static int report(const struct walk *walk, int code, const char *problem)
+{
+	if (!owns_path(walk))
+		return 0;
+	return job_skip(walk->job, dlfs_fail(code, "%s/%s: %s", walk->root_path,
+					     walk->path + walk->base_length, problem));
+}
+
+static int need_folder(struct walk *walk, struct visit *visit)
+{
+	if (visit->folder != PACK_NONE)
+		return 0;
+	return catalog_add_folders(
+		&walk->job->catalog,
+		name_of(walk->path, visit->path_length - (visit->path_length > 0)), &visit->folder);
+}
+
+/* Returns 1 if the file is queued as a source of its own. */
+static int open_if_container(struct walk *walk, struct visit *visit, struct dlfs_name path)
+{
+	struct dlfs_name contents;
+	uint32_t folder;
+	char *full;
+	int error;
+
+	if (!filter_opens(walk->job, path))
+		return 0;
+	contents = filter_contents_folder(walk->job, path);
+	if (asprintf(&full, "%s/%s", walk->root_path, disk_path(walk)) < 0)
+		return pack_no_memory();
+	/* An archive that is damaged from its first byte must fail, not become a sample. */
+	if (!names_an_archive(path) && !holds_files(full)) {
+		free(full);
+		return 0;
+	}
+	error = catalog_add_folders(&walk->job->catalog, contents, &folder);
+	if (!error)
+		error = add_found_source(walk->job, full, folder);
+	free(full);
+	visit->has_shards |= contents.length <= visit->path_length;
+	return error ? error : 1;
+}
+
+static int add_file(struct walk *walk, struct visit *visit, struct dlfs_name name, bool is_link)
+{
+	struct dlfs_name path = name_of(walk->path, visit->path_length + name.length);
+	struct pack_file file = { .store = STORE_DISK, .source = walk->source };
+	int error = open_if_container(walk, visit, path);
+
+	if (error || !owns_path(walk))
+		return MIN(error, 0);
+	file.kind = filter_file(walk->job, path);
+	if (file.kind == FILE_DROPPED)
+		return 0;
+	error = need_folder(walk, visit);
+	file.folder = visit->folder;
+	file.is_link = is_link || visit->through_link;
+	if (!error)
+		error = catalog_name_file(&walk->job->catalog, &file, name, NULL);
+	progress_add(&walk->job->progress, 1);
+	return error ? error : catalog_add_file(&walk->job->catalog, &file);
+}
+
+static int add_child(struct walk *walk, struct visit *visit, int fd, const struct dirent *child)
+{
+	struct dlfs_name name = name_of_text(child->d_name);
+	unsigned char type = child->d_type;
+	struct stat status;
+	char is_link;
+	int error;
+
+	if (visit->path_length + name.length > DLFS_MAX_PATH_BYTES) {
+		walk->path[visit->path_length] = 0;
+		if (!owns_path(walk))
+			return 0;
+		return job_skip(
+			walk->job,
+			dlfs_fail(ENAMETOOLONG,
+				  "%s/%.200s.../%s: the path is longer than the limit, %u bytes",
+				  walk->root_path, disk_path(walk), child->d_name,
+				  DLFS_MAX_PATH_BYTES));
+	}
+	memcpy(walk->path + visit->path_length, name.bytes, name.length + 1);
+	if (type == DT_UNKNOWN && !fstatat(fd, child->d_name, &status, AT_SYMLINK_NOFOLLOW))
+		type = IFTODT(status.st_mode);
+	is_link = type == DT_LNK;
+	if (is_link && !fstatat(fd, child->d_name, &status, 0))
+		type = IFTODT(status.st_mode);
+	if (type != DT_DIR)
+		return add_file(walk, visit, name, is_link);
+	error = array_push(&visit->subfolders, is_link);
+	return error ? error : byte_array_append(&visit->subfolders, name.bytes, name.length + 1);
+}
+
+static int add_children(struct walk *walk, struct visit *visit, DIR *folder)
+{
+	struct catalog *catalog = &walk->job->catalog;
+	size_t first = catalog->files.count;
+	const struct dirent *child;
+	int error = 0;
+
+	while (!error && (errno = 0, child = readdir(folder)))
+		if (strcmp(child->d_name, ".") != 0 && strcmp(child->d_name, "..") != 0)
+			error = add_child(walk, visit, dirfd(folder), child);
+	walk->path[visit->path_length] = 0;
+	if (!error && errno)
+		error = dlfs_fail(errno, "%s/%s: %s", walk->root_path,
+				  walk->path + walk->base_length, strerror(errno));
+	/* What lies beside shards describes them. */
+	for (size_t index = first; visit->has_shards && index < catalog->files.count; index++)
+		catalog->files.items[index].kind = FILE_AUXILIARY;
+	return error;
+}
+
+static bool is_loop(const struct visit *visit)
+{
+	for (const struct visit *above = visit->above; above; above = above->above)
+		if (above->device == visit->device && above->inode == visit->inode)
+			return true;
+	return false;
+}
+
+/* `walk->path` is the folder's. */
+static int list_folder(struct walk *walk, struct visit *visit)
+{
+	int fd = openat(walk->root_fd, disk_path(walk), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+	struct stat status;
+	int error = 0;
+
+	if (!folder || fstat(fd, &status)) {
+		error = report(walk, errno, strerror(errno));
+		goto close;
+	}
+	visit->device = status.st_dev;
+	visit->inode = status.st_ino;
+	if (is_loop(visit)) {
+		error = report(walk, ELOOP, "a symbolic link loops back to a folder above it");
+		goto close;
+	}
+	if (filter_keeps_folder(walk->job, name_of_text(walk->path)))
+		error = need_folder(walk, visit);
+	if (visit->path_length)
+		walk->path[visit->path_length - 1] = '/';
+	if (!error)
+		error = add_children(walk, visit, folder);
+close:
+	if (folder)
+		closedir(folder);
+	else if (fd >= 0)
+		close(fd);
+	return error;
+}
+
+static int walk_folder(struct walk *walk, struct visit *visit)
+{
+	int error = list_folder(walk, visit);
+
+	for (size_t at = 0; at < visit->subfolders.count && !error;) {
+		const char *name = visit->subfolders.items + at + 1;
+		size_t length = strlen(name);
+		struct visit below = {
+			.above = visit,
+			.path_length = visit->path_length + length + 1,
+			.folder = PACK_NONE,
+			.through_link = visit->through_link || name[-1],
+		};
+
+		memcpy(walk->path + visit->path_length, name, length + 1);
+		if (!filter_excludes(walk->job, name_of_text(walk->path)))
+			error = walk_folder(walk, &below);
+		else if (owns_path(walk))
+			job_count(walk->job, &walk->job->tally.excluded);
+		at += length + 2;
+	}
+	free(visit->subfolders.items);
+	return error;
+}
+
+static int compare_sources(const void *a, const void *b)
+{
+	return strcmp(((const struct pack_source *)a)->path, ((const struct pack_source *)b)->path);
+}
+
+int scan_folder(struct job *job, uint32_t index)
+{
+	struct pack_source *source = &job->sources.items[index];
+	struct walk walk = { .job = job, .source = index, .root_path = source->path };
+	struct visit root = { .folder = source->folder };
+	size_t first_file = job->catalog.files.count, first_found = job->sources.count;
+	int error;
+
+	for (size_t length = strlen(source->path); length > 1 && source->path[length - 1] == '/';)
+		source->path[--length] = 0;
+	source->folder_fd = open(source->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (source->folder_fd < 0)
+		return dlfs_fail(errno, "%s: %s", source->path, strerror(errno));
+	walk.root_fd = source->folder_fd;
+	walk.base_length =
+		catalog_join(&job->catalog, PACK_ROOT, source->folder, name_of_text(""), walk.path);
+	root.path_length = walk.base_length;
+	error = walk_folder(&walk, &root);
+	/* The order of a listing differs between file systems, and must not show in the volume. */
+	qsort(job->sources.items + first_found, job->sources.count - first_found,
+	      sizeof(*job->sources.items), compare_sources);
+	return error ? error : stat_disk_files(job, first_file);
+}

@@ -1,0 +1,324 @@
+// SPDX-License-Identifier: MIT
+/* Gives ids to the sorted files, and makes the sections that say what each one is. */
+#include "plan.h"
+
+#include "sort.h"
+#include "tfrecord.h"
+
+struct indexer {
+	struct job *job;
+	struct plan *plan;
+	struct labeller labeller;
+	uint64_t by_kind[FILE_RECORD + 1];
+	uint32_t *key_ids; /* by catalog index, if there are fields */
+	uint32_t next_sample;
+	uint32_t next_view;
+	uint32_t next_auxiliary;
+	uint64_t next_record;
+	uint32_t records_view; /* of the file whose records are coming */
+	uint64_t sample_bytes;
+	bool any_label;
+};
+
+static int add_sections(struct indexer *indexer)
+{
+	const struct catalog *catalog = &indexer->job->catalog;
+	const uint64_t *by_kind = indexer->by_kind;
+	struct plan *plan = indexer->plan;
+	uint64_t name_bytes = catalog->folders.bytes.count + catalog->field_names.bytes.count +
+			      indexer->labeller.classes.bytes.count;
+	uint64_t rows[DLFS_SECTION_KNOWN] = { 0 };
+
+	for (size_t index = 0; index < catalog->files.count; index++) {
+		const struct pack_file *file = &catalog->files.items[index];
+
+		indexer->by_kind[file->kind]++;
+		if (file->kind != FILE_DROPPED && file->kind != FILE_RECORD)
+			name_bytes += file->name_length;
+	}
+	plan->sample_count = by_kind[FILE_SAMPLE] + by_kind[FILE_KEY] + by_kind[FILE_RECORD];
+	plan->view_count = by_kind[FILE_AUXILIARY] + by_kind[FILE_FIELD] + by_kind[FILE_RECORDS];
+	plan->entry_count = plan->sample_count + by_kind[FILE_AUXILIARY];
+	plan->folder_count = names_count(&catalog->folders);
+	plan->incompat = (by_kind[FILE_KEY] ? DLFS_INCOMPAT_FIELDS : 0) |
+			 (by_kind[FILE_RECORDS] ? DLFS_INCOMPAT_RECORDS : 0);
+
+	rows[DLFS_SECTION_ENTRIES] = plan->entry_count;
+	rows[DLFS_SECTION_NODES] =
+		(uint64_t)plan->sample_count + plan->view_count + plan->folder_count;
+	rows[DLFS_SECTION_FOLDERS] = plan->folder_count + 1;
+	rows[DLFS_SECTION_NAMES] = name_bytes;
+	rows[DLFS_SECTION_LABELS] = plan->sample_count;
+	rows[DLFS_SECTION_CLASSES] = names_count(&indexer->labeller.classes);
+	rows[DLFS_SECTION_VIEWS] = plan->view_count;
+	rows[DLFS_SECTION_RECORDS] = by_kind[FILE_RECORD];
+	rows[DLFS_SECTION_FIELD_NAMES] = by_kind[FILE_KEY] ? names_count(&catalog->field_names) : 0;
+	rows[DLFS_SECTION_FIELD_STARTS] = by_kind[FILE_KEY] ? plan->sample_count + 1 : 0;
+	rows[DLFS_SECTION_FIELD_VIEWS] = by_kind[FILE_FIELD];
+	if (rows[DLFS_SECTION_NODES] > DLFS_MAX_NODES || name_bytes >> DLFS_STRING_OFFSET_BITS)
+		return dlfs_fail(E2BIG, "more than the limit of %u names, or of 1 TiB for them",
+				 DLFS_MAX_NODES);
+	for (int type = 0; type < DLFS_SECTION_KNOWN; type++) {
+		int error = rows[type] ? plan_add_section(plan, type, rows[type]) : 0;
+
+		if (error)
+			return error;
+	}
+	plan->entry_files = calloc((size_t)plan->entry_count + 1, sizeof(uint32_t));
+	plan->view_files = calloc((size_t)plan->view_count + 1, sizeof(uint32_t));
+	indexer->key_ids = calloc(by_kind[FILE_KEY] ? catalog->files.count : 1, sizeof(uint32_t));
+	return plan->entry_files && plan->view_files && indexer->key_ids ? 0 : pack_no_memory();
+}
+
+/* The tag gets its hash when the trees are built. */
+static void set_node(struct plan *plan, uint32_t node, uint64_t string, enum dlfs_role role)
+{
+	plan_nodes(plan)[node] = (struct dlfs_disk_node){
+		.key = htole64((uint64_t)dlfs_hash_tag(0, role) << DLFS_TAG_SHIFT | string),
+		.left = htole32(DLFS_NO_NODE),
+		.right = htole32(DLFS_NO_NODE),
+	};
+}
+
+static int set_entry_length(struct indexer *indexer, uint32_t entry, uint64_t length)
+{
+	const struct catalog *catalog = &indexer->job->catalog;
+	struct plan *plan = indexer->plan;
+
+	if (length > DLFS_MAX_ENTRY_BYTES)
+		return dlfs_fail(
+			EFBIG, "%s is larger than the limit for a sample, 16 TiB",
+			catalog_path(catalog, &catalog->files.items[plan->entry_files[entry]])
+				.text);
+	if (entry < plan->sample_count)
+		indexer->sample_bytes += length - plan_entry_length(plan, entry);
+	plan_entries(plan)[entry].extent = htole64(length << DLFS_ENTRY_START_BITS);
+	return 0;
+}
+
+/* Returns the name string of the record's file. */
+static uint64_t add_record(struct indexer *indexer, const struct pack_file *file)
+{
+	struct plan *plan = indexer->plan;
+	struct dlfs_disk_view *view = &plan_views(plan)[indexer->records_view];
+
+	plan_records(plan)[indexer->next_record++] = (struct dlfs_disk_record){
+		.start = view->length,
+		.length_checksum = htole32(tfrecord_length_checksum(file->size)),
+		.data_checksum = htole32(file->record_checksum),
+	};
+	view->length = htole64(le64toh(view->length) + DLFS_RECORD_HEADER_BYTES + file->size +
+			       DLFS_RECORD_FOOTER_BYTES);
+	view->record_count = htole32(le32toh(view->record_count) + 1);
+	return le64toh(plan_nodes(plan)[plan->sample_count + indexer->records_view].key);
+}
+
+static int add_sample(struct indexer *indexer, uint32_t index)
+{
+	const struct catalog *catalog = &indexer->job->catalog;
+	const struct pack_file *file = &catalog->files.items[index];
+	struct plan *plan = indexer->plan;
+	uint32_t id = indexer->next_sample++;
+	int32_t label;
+	int error = labeller_label(&indexer->labeller, indexer->job, file, &label);
+
+	if (error)
+		return error;
+	plan_labels(plan)[id] = htole32((uint32_t)label);
+	indexer->any_label |= label != DLFS_NO_LABEL;
+	plan->entry_files[id] = index;
+	if (file->kind == FILE_RECORD)
+		set_node(plan, id, add_record(indexer, file), DLFS_ROLE_RECORD);
+	else
+		set_node(plan, id, plan_add_string(plan, file_name(catalog, file)),
+			 file->kind == FILE_KEY ? DLFS_ROLE_KEY : DLFS_ROLE_LISTED);
+	if (file->kind == FILE_KEY)
+		indexer->key_ids[index] = id;
+	return set_entry_length(indexer, id, file->size);
+}
+
+static int add_view(struct indexer *indexer, uint32_t index)
+{
+	const struct catalog *catalog = &indexer->job->catalog;
+	const struct pack_file *file = &catalog->files.items[index];
+	struct plan *plan = indexer->plan;
+	uint32_t number = indexer->next_view++, entry;
+	struct dlfs_disk_view *view = &plan_views(plan)[number];
+
+	plan->view_files[number] = index;
+	set_node(plan, plan->sample_count + number, plan_add_string(plan, file_name(catalog, file)),
+		 DLFS_ROLE_LISTED);
+	if (file->kind == FILE_RECORDS) {
+		view->kind = htole32(DLFS_VIEW_RECORDS);
+		view->offset = htole64(indexer->next_record);
+		view->entry = htole32(indexer->next_sample);
+		indexer->records_view = number;
+		return 0;
+	}
+	view->length = htole64(file->size);
+	if (file->kind == FILE_FIELD) {
+		view->kind = htole32(DLFS_VIEW_FIELD);
+		return 0;
+	}
+	entry = plan->sample_count + indexer->next_auxiliary++;
+	view->kind = htole32(DLFS_VIEW_AUXILIARY);
+	view->entry = htole32(entry);
+	plan->entry_files[entry] = index;
+	return set_entry_length(indexer, entry, file->size);
+}
+
+static int add_files(struct indexer *indexer)
+{
+	const struct job *job = indexer->job;
+	struct dlfs_disk_folder *folders = plan_folders(indexer->plan);
+	size_t at = 0;
+
+	for (uint32_t folder = 0; folder <= indexer->plan->folder_count; folder++) {
+		folders[folder].first_sample = htole32(indexer->next_sample);
+		folders[folder].first_view = htole32(indexer->next_view);
+		for (; at < job->sorted_count; at++) {
+			const struct pack_file *file = &job->catalog.files.items[job->sorted[at]];
+			int error;
+
+			if (job->folder_order[file->folder] != folder)
+				break;
+			error = file_is_sample(file) ? add_sample(indexer, job->sorted[at]) :
+						       add_view(indexer, job->sorted[at]);
+			if (error)
+				return error;
+		}
+	}
+	return 0;
+}
+
+static int add_folders(const struct job *job, struct plan *plan)
+{
+	const struct name_table *table = &job->catalog.folders;
+	struct dlfs_disk_folder *folders = plan_folders(plan);
+	uint32_t *rows = calloc(plan->folder_count, sizeof(*rows));
+
+	if (!rows)
+		return pack_no_memory();
+	for (uint32_t row = 0; row < plan->folder_count; row++)
+		rows[job->folder_order[row]] = row;
+	for (uint32_t folder = 0; folder < plan->folder_count; folder++) {
+		set_node(plan, plan->sample_count + plan->view_count + folder,
+			 plan_add_string(plan, names_get(table, rows[folder])), DLFS_ROLE_LISTED);
+		folders[folder].subtree_end = htole32(folder + 1);
+	}
+	for (uint32_t folder = plan->folder_count - 1; folder; folder--) {
+		uint32_t parent = job->folder_order[names_parent(table, rows[folder])];
+
+		folders[folder].parent = htole32(parent);
+		if (!folders[parent].subfolder_count)
+			folders[parent].subtree_end = folders[folder].subtree_end;
+		folders[parent].subfolder_count =
+			htole32(le32toh(folders[parent].subfolder_count) + 1);
+	}
+	free(rows);
+	return 0;
+}
+
+/* Puts the field names in order, and fills `numbers` with each catalog row's place. */
+static int add_field_names(const struct name_table *names, struct plan *plan, uint32_t *numbers)
+{
+	uint32_t *sorted = names_sorted(names);
+
+	if (!sorted)
+		return pack_no_memory();
+	for (uint32_t number = 0; number < names_count(names); number++) {
+		numbers[sorted[number]] = number;
+		plan_field_names(plan)[number] =
+			htole64(plan_add_string(plan, names_get(names, sorted[number])));
+	}
+	free(sorted);
+	return 0;
+}
+
+/* `pairs` has (sample << 32 | field name, view) for each field, sorted. */
+static int lay_out_fields(struct indexer *indexer, const struct sort_pair *pairs, uint32_t count)
+{
+	struct plan *plan = indexer->plan;
+	uint32_t at = 0;
+
+	for (uint32_t id = 0; id <= plan->sample_count; id++) {
+		plan_field_starts(plan)[id] = htole32(at);
+		for (; at < count && pairs[at].key >> 32 == id; at++) {
+			struct dlfs_disk_view *view = &plan_views(plan)[pairs[at].index];
+			uint64_t offset = plan_entry_length(plan, id);
+			int error = set_entry_length(indexer, id, offset + le64toh(view->length));
+
+			if (error)
+				return error;
+			view->offset = htole64(offset);
+			view->entry = htole32(id);
+			view->field = htole32((uint32_t)pairs[at].key);
+			plan_field_views(plan)[at] = htole32(pairs[at].index);
+		}
+	}
+	return 0;
+}
+
+static int add_fields(struct indexer *indexer)
+{
+	const struct catalog *catalog = &indexer->job->catalog;
+	struct plan *plan = indexer->plan;
+	uint32_t *numbers = calloc(names_count(&catalog->field_names) + 1, sizeof(*numbers));
+	struct sort_pair *pairs = calloc(indexer->by_kind[FILE_FIELD] + 1, sizeof(*pairs));
+	int error = numbers && pairs ? add_field_names(&catalog->field_names, plan, numbers) :
+				       pack_no_memory();
+	uint32_t count = 0;
+
+	for (uint32_t view = 0; !error && view < plan->view_count; view++) {
+		const struct pack_file *file = &catalog->files.items[plan->view_files[view]];
+
+		if (file->kind == FILE_FIELD)
+			pairs[count++] =
+				(struct sort_pair){ (uint64_t)indexer->key_ids[file->key] << 32 |
+							    numbers[file->field],
+						    view };
+	}
+	if (!error) {
+		sort_pairs(pairs, count);
+		error = lay_out_fields(indexer, pairs, count);
+	}
+	free(numbers);
+	free(pairs);
+	return error;
+}
+
+static void add_classes(const struct name_table *classes, struct plan *plan)
+{
+	for (uint32_t label = 0; label < names_count(classes); label++)
+		plan_classes(plan)[label] =
+			htole64(plan_add_string(plan, names_get(classes, label)));
+}
+
+int plan_index(struct job *job, struct plan *plan)
+{
+	struct indexer indexer = { .job = job, .plan = plan };
+	int error = labeller_init(&indexer.labeller, job);
+
+	if (!error)
+		error = add_sections(&indexer);
+	if (!error && !plan->sample_count)
+		error = dlfs_fail(ENODATA, "there is no sample to pack%s",
+				  job->tally.excluded ? ": the patterns leave out all files" : "");
+	if (!error)
+		error = add_files(&indexer);
+	if (!error)
+		error = add_folders(job, plan);
+	if (!error && indexer.by_kind[FILE_KEY])
+		error = add_fields(&indexer);
+	if (!error) {
+		add_classes(&indexer.labeller.classes, plan);
+		plan->sections[DLFS_SECTION_NAMES].rows = plan->names_used;
+		if (!indexer.any_label)
+			plan->sections[DLFS_SECTION_LABELS].rows = 0;
+		plan->header->sample_count = htole64(plan->sample_count);
+		plan->header->sample_bytes = htole64(indexer.sample_bytes);
+	}
+	labeller_free(&indexer.labeller);
+	free(indexer.key_ids);
+	return error;
+}

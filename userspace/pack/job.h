@@ -1,0 +1,110 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One run of the packer: scan the sources into a catalog, arrange it, plan the volume from names
+ * and sizes alone, fill the chunks, write the directory.
+ */
+#ifndef PACK_JOB_H
+#define PACK_JOB_H
+
+#include "catalog.h"
+#include "dlfs.h"
+#include "member.h"
+#include "pack.h"
+#include "progress.h"
+
+struct spill;
+
+struct pack_source {
+	char *path;
+	uint32_t folder;	    /* where its files go */
+	int folder_fd;		    /* what its STORE_DISK paths start from, or -1 */
+	struct dlfs_volume *volume; /* if it is one */
+	struct stat status;	    /* when it was opened */
+	bool was_found;		    /* within a folder, not named by the user */
+};
+
+struct job {
+	const struct pack_options *options;
+	const struct pack_team *team; /* NULL if alone */
+	uint32_t rank;
+	uint32_t threads;
+	struct progress progress;
+
+	ARRAY_OF(struct pack_source) sources;
+	struct catalog catalog;
+	struct spill *spill;
+	struct pack_tally tally;
+	bool catalog_is_shared; /* all ranks now have the same, and would warn alike */
+
+	/* Classes whose numbers are settled: by --classes, or by a volume among the sources. */
+	struct name_table classes;
+
+	/* From job_sort(). */
+	uint32_t *folder_order; /* a catalog folder's index in the volume */
+	uint32_t *sorted;
+	size_t sorted_count;
+
+	struct pack_member *members; /* this rank's */
+	uint32_t local_members;
+	uint32_t first_member;
+	uint32_t member_count;
+	uint16_t *member_ranks; /* by member, in a team */
+
+	char inherited_name[DLFS_VOLUME_NAME_BYTES]; /* if the first source is a volume */
+	bool is_reproducible;
+	int64_t time;
+	uint32_t uid;
+	uint32_t gid;
+	_Atomic uint32_t denied_mode; /* the read bits that some source lacks */
+	_Atomic bool updates_atime;
+	_Atomic uint64_t source_bytes;
+};
+
+/* Any thread may call these. */
+void job_warn(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void job_note_permissions(struct job *job, const struct stat *status);
+
+/* With --skip-bad, lists the current message and returns 0, if the fault is the input's. */
+int job_skip(struct job *job, int error);
+
+/* Adds one to a counter of the tally, which the ranks will sum. */
+void job_count(const struct job *job, uint64_t *counter);
+
+/* Whether this rank is the one that reads what has this hash or number. */
+static inline bool job_owns(const struct job *job, uint64_t hash)
+{
+	return !job->team || hash % job->team->size == job->rank;
+}
+
+static inline uint32_t job_mode(const struct job *job)
+{
+	return job->options->mode == PACK_UNSET ? 0444 & ~job->denied_mode :
+						  (uint32_t)job->options->mode;
+}
+
+/* Whether a name at the root is that of a split, such as "train". */
+bool job_is_split(const struct job *job, struct dlfs_name name);
+
+/* Brings `folder_order` and `sorted` up to date with the catalog. */
+int job_sort(struct job *job);
+
+/* The sample or other file of that name, or PACK_NONE. Needs job_sort(). */
+uint32_t job_find_file(const struct job *job, uint32_t folder, struct dlfs_name name);
+
+/* The path of a STORE_DISK file from its source's `folder_fd`. */
+void job_disk_path(const struct job *job, const struct pack_file *file, char path[PACK_PATH_BYTES]);
+
+/* Reads a range of a file that this rank owns. Any thread may call it. */
+int job_read_file(struct job *job, const struct pack_file *file, uint64_t offset, void *buffer,
+		  size_t length);
+
+/* Arranging the catalog, in this order. Each leaves it sorted. */
+int rename_duplicates(struct job *job);
+int group_fields(struct job *job);
+int apply_label_files(struct job *job);
+
+/* Takes the labels of WebDataset samples from this rank's .cls files. */
+void read_class_fields(struct job *job);
+void hint_at_options(struct job *job);
+
+#endif

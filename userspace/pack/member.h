@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A member that is being written. A device is written in place, its first block last. An image is
+ * written as a new file, which takes its name only when it is complete.
+ */
+#ifndef PACK_MEMBER_H
+#define PACK_MEMBER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "dlfs_format.h"
+
+struct pack_member {
+	const char *path;  /* as the user gave it */
+	char *image;	   /* where an image goes, links resolved; NULL for a device */
+	char *partial;	   /* its name meanwhile, where it needs one */
+	struct stat old;   /* st_mode is 0 if there was no such file */
+	uint64_t capacity; /* 0: an image that takes what it needs */
+	int old_fd;
+	int fd;
+	bool has_partial_name;
+};
+
+/* Claims the member and checks that it may be overwritten. Writes nothing. Close it in any case. */
+int pack_member_open(struct pack_member *member, const char *path, bool force);
+void pack_member_close(struct pack_member *member);
+
+bool pack_member_is(const struct pack_member *member, const struct stat *file);
+bool pack_members_are_same(const struct pack_member *a, const struct pack_member *b);
+int pack_member_check_size(const struct pack_member *member, uint64_t bytes);
+
+/*
+ * Makes an image's new file, for a volume of that mode, with `bytes` set aside unless they are
+ * only an upper bound. Nothing old is lost yet.
+ */
+int pack_member_create(struct pack_member *member, uint32_t mode, uint64_t bytes, bool exact);
+
+/* From here on, a device no longer holds what it held. */
+int pack_member_invalidate(struct pack_member *member);
+
+/* Whole blocks from aligned memory. Any thread may call it. */
+int pack_member_write(const struct pack_member *member, const void *bytes, uint64_t length,
+		      uint64_t offset);
+
+/* Call each of these three on all members before the next. */
+int pack_member_flush(const struct pack_member *member, uint64_t bytes);
+int pack_member_seal(const struct pack_member *member, const struct dlfs_disk_superblock *super);
+int pack_member_publish(struct pack_member *member);
+
+#endif

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: MIT
+#include "pack.h"
+
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "fill.h"
+#include "parallel.h"
+#include "scan.h"
+#include "spill.h"
+#include "team.h"
+
+static int check_options(const struct pack_options *options)
+{
+	if (!options->sources.count)
+		return dlfs_fail(EINVAL, "no source is given; name one with --from");
+	if (options->webdataset && options->fields.count)
+		return dlfs_fail(EINVAL, "--webdataset and --field exclude each other");
+	if (options->last_dot && !options->webdataset)
+		return dlfs_fail(EINVAL, "--last-dot needs --webdataset");
+	if (options->into != options->sources.items[options->sources.count - 1].into)
+		return dlfs_fail(EINVAL, "--into must come before the --from that it applies to");
+	if (options->members.count > DLFS_MAX_MEMBERS)
+		return dlfs_fail(E2BIG, "%zu members are more than the limit, %u",
+				 options->members.count, DLFS_MAX_MEMBERS);
+	if (options->team && options->team->size > PACK_MAX_RANKS)
+		return dlfs_fail(E2BIG, "%u ranks are more than the limit, %u", options->team->size,
+				 PACK_MAX_RANKS);
+	return 0;
+}
+
+static int choose_time(struct job *job)
+{
+	const char *fixed = getenv("SOURCE_DATE_EPOCH");
+	uint64_t seconds = (uint64_t)time(NULL);
+	int error = 0;
+
+	job->is_reproducible = fixed && *fixed;
+	if (job->is_reproducible)
+		error = dlfs_parse_count("SOURCE_DATE_EPOCH", fixed, INT64_MAX, &seconds);
+	job->time = (int64_t)seconds;
+	return error;
+}
+
+/* Each member and each folder source keeps a descriptor or two. */
+static void allow_many_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int open_members(struct job *job)
+{
+	const pack_words *paths = &job->options->members;
+
+	job->members = calloc(paths->count + 1, sizeof(*job->members));
+	if (!job->members)
+		return pack_no_memory();
+	for (uint32_t index = 0; index < paths->count; index++) {
+		struct pack_member *member = &job->members[index];
+		const char *path = paths->items[index];
+		struct stat status;
+		int error = 0;
+
+		/* What a shell makes of `--from *.tar`. */
+		if (names_an_archive(name_of_text(path)) || names_records(name_of_text(path)))
+			if (!stat(path, &status) && status.st_size && !is_member_file(path))
+				return dlfs_fail(
+					EINVAL,
+					"%s is given as a member, but looks like a source; repeat --from, or quote its pattern",
+					path);
+		error = pack_member_open(member, path, job->options->force);
+		job->local_members++;
+		for (uint32_t other = 0; other < index; other++)
+			if (pack_members_are_same(&job->members[other], member))
+				return dlfs_fail(EINVAL, "%s and %s are the same member",
+						 paths->items[other], path);
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
+static int check_replica_counts(const struct job *job)
+{
+	const struct pack_options *options = job->options;
+
+	if (!job->member_count)
+		return dlfs_fail(EINVAL, "no member is given; name an image file or a device");
+	for (size_t index = 0; index <= options->folder_replicas.count; index++) {
+		uint32_t count =
+			index ? options->folder_replicas.items[index - 1].count : options->replicas;
+
+		if (count != PACK_ALL_MEMBERS && count > job->member_count)
+			return dlfs_fail(EINVAL, "%u replicas need %u members, not %u", count,
+					 count, job->member_count);
+	}
+	return 0;
+}
+
+static int start(struct job *job)
+{
+	int error = check_options(job->options);
+
+	allow_many_descriptors();
+	if (!error)
+		error = choose_time(job);
+	if (!error)
+		error = catalog_init(&job->catalog);
+	if (!error)
+		error = open_members(job);
+	error = team_agree(job, error);
+	if (!error)
+		error = team_number_members(job);
+	return error ? error : check_replica_counts(job);
+}
+
+static int make_catalog(struct job *job)
+{
+	int error = scan_sources(job);
+
+	if (!error && job->spill)
+		error = spill_flush(job->spill);
+	if (!error && job->options->webdataset)
+		read_class_fields(job);
+	error = team_agree(job, error);
+	if (!error)
+		error = team_share_catalog(job);
+	if (error)
+		return error;
+	job->catalog_is_shared = true;
+	error = job_sort(job);
+	if (!error)
+		error = rename_duplicates(job);
+	if (!error)
+		error = group_fields(job);
+	if (!error)
+		error = apply_label_files(job);
+	if (!error)
+		hint_at_options(job);
+	return team_agree(job, error);
+}
+
+/* An upper bound, unless the chunks have been measured. */
+static uint64_t needed_bytes(const struct job *job, const struct plan *plan, uint32_t local)
+{
+	uint32_t member = job->first_member + local;
+	uint64_t measured = le64toh(plan_members(plan)[member].data_end);
+
+	return (measured ? measured : plan->planned_ends[member]) +
+	       (member_has_directory(member, job->member_count) ? plan_directory_bytes(plan) : 0);
+}
+
+static int check_sizes(struct job *job, const struct plan *plan)
+{
+	int error = 0;
+
+	for (uint32_t local = 0; local < job->local_members && !error; local++)
+		error = pack_member_check_size(&job->members[local],
+					       needed_bytes(job, plan, local));
+	return team_agree(job, error);
+}
+
+/* All that can refuse a member comes before the first write to any. */
+static int prepare_members(struct job *job, const struct plan *plan)
+{
+	int error = 0;
+
+	for (uint32_t local = 0; local < job->local_members && !error; local++)
+		error = pack_member_create(&job->members[local], job_mode(job),
+					   needed_bytes(job, plan, local),
+					   job->options->codec == DLFS_CODEC_NONE);
+	error = team_agree(job, error);
+	if (error)
+		return error;
+	for (uint32_t local = 0; local < job->local_members && !error; local++)
+		error = pack_member_invalidate(&job->members[local]);
+	return team_agree(job, error);
+}
+
+/* Returns 1 if it has dropped bad files, and must be called again. */
+static int write_volume(struct job *job, struct pack_summary *summary)
+{
+	struct plan plan;
+	int result = team_agree(job, plan_make(job, &plan));
+
+	if (!result) {
+		result = check_sizes(job, &plan);
+		if (result == -ENOSPC && job->options->codec != DLFS_CODEC_NONE) {
+			result = fill_chunks(job, &plan, true);
+			if (!result)
+				result = check_sizes(job, &plan);
+		}
+	}
+	if (!result)
+		result = prepare_members(job, &plan);
+	if (!result)
+		result = fill_chunks(job, &plan, false);
+	if (!result)
+		result = plan_finish(job, &plan, summary);
+	plan_free(&plan);
+	return result;
+}
+
+static void job_free(struct job *job)
+{
+	for (uint32_t local = 0; local < job->local_members; local++)
+		pack_member_close(&job->members[local]);
+	free(job->members);
+	free(job->member_ranks);
+	close_sources(job);
+	spill_free(job->spill);
+	catalog_free(&job->catalog);
+	names_free(&job->classes);
+	free(job->folder_order);
+	free(job->sorted);
+}
+
+int pack_run(const struct pack_options *options, struct pack_summary *summary)
+{
+	uint64_t started = dlfs_now_ns();
+	struct job job = {
+		.options = options,
+		.team = options->team,
+		.rank = options->team ? options->team->rank : 0,
+		.threads = options->threads ? options->threads : parallel_default_threads(),
+	};
+	int result;
+
+	job.progress.enabled =
+		!job.rank && (options->progress || (!options->quiet && isatty(STDERR_FILENO)));
+	result = start(&job);
+	if (!result)
+		result = make_catalog(&job);
+	if (!result)
+		result = write_volume(&job, summary);
+	while (result > 0) {
+		result = team_agree(&job, job_sort(&job));
+		if (!result)
+			result = write_volume(&job, summary);
+	}
+	job_free(&job);
+	summary->seconds = (double)(dlfs_now_ns() - started) / 1e9;
+	return result;
+}

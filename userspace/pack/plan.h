@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+/* The directory in the making. All but checksums and compressed sizes follows from the catalog. */
+#ifndef PACK_PLAN_H
+#define PACK_PLAN_H
+
+#include "dlfs_extents.h"
+#include "job.h"
+
+struct section {
+	void *bytes;
+	uint64_t rows;
+	uint64_t allocated_bytes;
+};
+
+struct plan {
+	struct dlfs_disk_header *header;
+	struct section sections[DLFS_SECTION_KNOWN];
+	uint32_t sample_count;
+	uint32_t entry_count;
+	uint32_t view_count;
+	uint32_t folder_count;
+	uint32_t chunk_count;
+	uint64_t names_used;
+	uint64_t link_count;
+	uint64_t incompat;
+
+	/* Indices into the catalog. */
+	uint32_t *entry_files;
+	uint32_t *view_files;
+
+	/* The entries that have bytes of their own, in the order in which they lie. */
+	uint32_t *stored;
+	ARRAY_OF(uint32_t) first_stored; /* by chunk, and one more */
+	uint32_t *next_link; /* chains each entry to the next link to its file; or NULL */
+
+	/* By member: where its chunks end if none shrinks. */
+	uint64_t *planned_ends;
+};
+
+#define PLAN_SECTION(name, type, section_type)                   \
+	static inline type *plan_##name(const struct plan *plan) \
+	{                                                        \
+		return plan->sections[section_type].bytes;       \
+	}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+PLAN_SECTION(members, struct dlfs_disk_member, DLFS_SECTION_MEMBERS)
+PLAN_SECTION(groups, struct dlfs_disk_group, DLFS_SECTION_GROUPS)
+PLAN_SECTION(chunks, struct dlfs_disk_chunk, DLFS_SECTION_CHUNKS)
+PLAN_SECTION(locations, __le64, DLFS_SECTION_LOCATIONS)
+PLAN_SECTION(entries, struct dlfs_disk_entry, DLFS_SECTION_ENTRIES)
+PLAN_SECTION(placement, __le32, DLFS_SECTION_PLACEMENT)
+PLAN_SECTION(nodes, struct dlfs_disk_node, DLFS_SECTION_NODES)
+PLAN_SECTION(roots, __le32, DLFS_SECTION_ROOTS)
+PLAN_SECTION(folders, struct dlfs_disk_folder, DLFS_SECTION_FOLDERS)
+PLAN_SECTION(names, char, DLFS_SECTION_NAMES)
+PLAN_SECTION(labels, __le32, DLFS_SECTION_LABELS)
+PLAN_SECTION(classes, __le64, DLFS_SECTION_CLASSES)
+PLAN_SECTION(pieces, __le32, DLFS_SECTION_PIECES)
+PLAN_SECTION(frames, struct dlfs_disk_frame, DLFS_SECTION_FRAMES)
+PLAN_SECTION(views, struct dlfs_disk_view, DLFS_SECTION_VIEWS)
+PLAN_SECTION(records, struct dlfs_disk_record, DLFS_SECTION_RECORDS)
+PLAN_SECTION(field_names, __le64, DLFS_SECTION_FIELD_NAMES)
+PLAN_SECTION(field_starts, __le32, DLFS_SECTION_FIELD_STARTS)
+PLAN_SECTION(field_views, __le32, DLFS_SECTION_FIELD_VIEWS)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline uint64_t plan_entry_length(const struct plan *plan, uint32_t entry)
+{
+	return le64toh(plan_entries(plan)[entry].extent) >> DLFS_ENTRY_START_BITS;
+}
+
+static inline uint32_t plan_entry_start(const struct plan *plan, uint32_t entry)
+{
+	return le64toh(plan_entries(plan)[entry].extent) & ((1U << DLFS_ENTRY_START_BITS) - 1);
+}
+
+static inline uint32_t plan_next_link(const struct plan *plan, uint32_t entry)
+{
+	return plan->next_link ? plan->next_link[entry] : PACK_NONE;
+}
+
+static inline uint32_t location_member(__le64 location)
+{
+	return le64toh(location) & ((1U << DLFS_LOCATION_MEMBER_BITS) - 1);
+}
+
+/* plan.c */
+
+int plan_make(struct job *job, struct plan *plan);
+void plan_free(struct plan *plan);
+int plan_add_section(struct plan *plan, enum dlfs_section_type type, uint64_t rows);
+
+/* Adds to NAMES, which must have the room, and returns the string's reference. */
+uint64_t plan_add_string(struct plan *plan, struct dlfs_name name);
+__le64 *plan_chunk_locations(const struct plan *plan, uint32_t chunk, uint32_t *replicas);
+uint64_t plan_directory_bytes(const struct plan *plan);
+bool member_has_directory(uint32_t member, uint32_t member_count);
+
+/* The steps of plan_make(). */
+
+/* Numbers the classes, and says what label each file has. */
+struct labeller {
+	struct name_table classes;
+	int32_t *by_folder;
+	int32_t *by_label_name;
+};
+
+int labeller_init(struct labeller *labeller, struct job *job);
+int labeller_label(const struct labeller *labeller, const struct job *job,
+		   const struct pack_file *file, int32_t *label);
+void labeller_free(struct labeller *labeller);
+
+int plan_index(struct job *job, struct plan *plan);
+int plan_trees(struct plan *plan);
+int plan_chunk_layout(struct job *job, struct plan *plan);
+int plan_replicas(const struct job *job, struct plan *plan);
+
+/* Once the chunks are written: completes the directory and makes the members a volume. */
+int plan_finish(struct job *job, struct plan *plan, struct pack_summary *summary);
+
+#endif

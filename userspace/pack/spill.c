@@ -1,0 +1,234 @@
+// SPDX-License-Identifier: MIT
+#include "spill.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "hash.h"
+#include "path.h"
+
+#define BUCKET_BITS 8
+#define BUCKETS (1U << BUCKET_BITS)
+/* A bucket is a chain of segments. A sample that would take much of one is written by itself. */
+#define SEGMENT_BYTES (256U << 10)
+#define MOST_BUCKETED_BYTES (SEGMENT_BYTES / 4)
+#define COPY_BYTES (1U << 20)
+#define BUFFER_BYTES ((size_t)BUCKETS * SEGMENT_BYTES + COPY_BYTES)
+
+struct bucket {
+	uint64_t segment; /* where the one in memory will lie */
+	uint32_t used;
+};
+
+struct spill {
+	int fd;
+	char folder[PATH_MAX];
+	uint64_t end;
+	char *buffers; /* a segment for each bucket, then one for copying */
+	struct bucket buckets[BUCKETS];
+};
+
+/* Not /tmp, which is often in memory. */
+static void choose_folder(const struct job *job, char folder[PATH_MAX])
+{
+	const char *chosen =
+		job->options->spill_folder ? job->options->spill_folder : getenv("TMPDIR");
+	char image[PATH_MAX];
+
+	if ((!chosen || !*chosen) && job->local_members && job->members[0].image) {
+		snprintf(image, sizeof(image), "%s", job->members[0].image);
+		chosen = dirname(image);
+	}
+	snprintf(folder, PATH_MAX, "%s", chosen && *chosen ? chosen : "/var/tmp");
+}
+
+/* A fault here is not the input's, so it is never skipped. */
+static int spill_fail(const struct spill *spill, const char *what)
+{
+	return dlfs_fail(ECANCELED,
+			 "cannot %s a spill file in %s: %s; --spill names another folder", what,
+			 spill->folder, strerror(errno));
+}
+
+static int spill_create(struct job *job)
+{
+	struct spill *spill = calloc(1, sizeof(*spill));
+	char path[PATH_MAX + 32];
+
+	if (!spill)
+		return pack_no_memory();
+	job->spill = spill;
+	choose_folder(job, spill->folder);
+	spill->fd = open(spill->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (spill->fd < 0) {
+		snprintf(path, sizeof(path), "%s/.dlfs-spill-XXXXXX", spill->folder);
+		spill->fd = mkostemp(path, O_CLOEXEC);
+		if (spill->fd < 0)
+			return spill_fail(spill, "create");
+		unlink(path);
+	}
+	/* From malloc(), so that a small stream touches a small page for each bucket. */
+	spill->buffers = malloc(BUFFER_BYTES);
+	return spill->buffers ? 0 : pack_no_memory();
+}
+
+static int write_at(struct spill *spill, const char *bytes, size_t length, uint64_t offset)
+{
+	while (length) {
+		ssize_t written = pwrite(spill->fd, bytes, length, (off_t)offset);
+
+		if (written < 0 && errno == EINTR)
+			continue;
+		if (written < 0)
+			return spill_fail(spill, "write");
+		bytes += written;
+		offset += (uint64_t)written;
+		length -= (size_t)written;
+	}
+	return 0;
+}
+
+static char *bucket_buffer(const struct spill *spill, uint32_t bucket)
+{
+	return spill->buffers + (size_t)bucket * SEGMENT_BYTES;
+}
+
+static int flush_bucket(struct spill *spill, uint32_t index)
+{
+	struct bucket *bucket = &spill->buckets[index];
+	uint32_t used = bucket->used;
+
+	bucket->used = 0;
+	return write_at(spill, bucket_buffer(spill, index), used, bucket->segment);
+}
+
+/* With --webdataset a file is placed with its key. */
+static uint32_t bucket_of(const struct job *job, const struct pack_file *file)
+{
+	struct pack_file key = *file;
+
+	if (job->options->webdataset && file->kind == FILE_SAMPLE)
+		key.name_length =
+			name_stem(file_name(&job->catalog, file), job->options->last_dot).length;
+	return (uint32_t)(catalog_hash(&job->catalog, &key) >> (64 - BUCKET_BITS));
+}
+
+static int add_to_bucket(struct job *job, struct pack_file *file, spill_reader *read, void *context)
+{
+	struct spill *spill = job->spill;
+	uint32_t index = bucket_of(job, file);
+	struct bucket *bucket = &spill->buckets[index];
+	int error = bucket->used + file->size > SEGMENT_BYTES ? flush_bucket(spill, index) : 0;
+
+	if (!error)
+		error = read(context, bucket_buffer(spill, index) + bucket->used, file->size);
+	if (error < 0)
+		return error;
+	if (!bucket->used) {
+		bucket->segment = dlfs_round_to_block(spill->end);
+		spill->end = bucket->segment + SEGMENT_BYTES;
+	}
+	file->locator = bucket->segment + bucket->used;
+	bucket->used += (uint32_t)file->size;
+	return 0;
+}
+
+static bool is_all_zeros(const char *bytes, size_t length)
+{
+	return !bytes[0] && !memcmp(bytes, bytes + 1, length - 1);
+}
+
+/* Zeros become holes, so that a sparse file costs no more here than it did in its archive. */
+static int append(struct spill *spill, const char *bytes, size_t length)
+{
+	uint64_t offset = spill->end;
+
+	spill->end += length;
+	return !length || is_all_zeros(bytes, length) ? 0 : write_at(spill, bytes, length, offset);
+}
+
+int spill_file(struct job *job, struct pack_file *file, spill_reader *read, void *context)
+{
+	int error;
+
+	if (!file->size)
+		return 0;
+	error = job->spill ? 0 : spill_create(job);
+	if (error)
+		return error;
+	file->store = STORE_SPILL;
+	if (file->size <= MOST_BUCKETED_BYTES)
+		return add_to_bucket(job, file, read, context);
+	file->locator = job->spill->end;
+	for (uint64_t done = 0; done < file->size && !error; done += COPY_BYTES) {
+		size_t length = MIN(file->size - done, COPY_BYTES);
+		char *buffer = bucket_buffer(job->spill, BUCKETS);
+
+		error = read(context, buffer, length);
+		error = error < 0 ? error : append(job->spill, buffer, length);
+	}
+	return error;
+}
+
+static int copy_from_memory(void *context, void *buffer, size_t length)
+{
+	memcpy(buffer, context, length);
+	return 0;
+}
+
+int spill_unsized_file(struct job *job, struct pack_file *file, spill_reader *read, void *context)
+{
+	int error = job->spill ? 0 : spill_create(job), got = COPY_BYTES;
+
+	if (error)
+		return error;
+	file->size = 0;
+	file->locator = job->spill->end;
+	while (got == COPY_BYTES && !error) {
+		char *buffer = bucket_buffer(job->spill, BUCKETS);
+
+		got = read(context, buffer, COPY_BYTES);
+		if (got < 0)
+			return got;
+		file->size += (uint64_t)got;
+		if (file->size <= MOST_BUCKETED_BYTES)
+			return spill_file(job, file, copy_from_memory, buffer);
+		file->store = STORE_SPILL;
+		error = append(job->spill, buffer, (size_t)got);
+	}
+	return error;
+}
+
+int spill_flush(struct spill *spill)
+{
+	int error = 0;
+
+	for (uint32_t index = 0; index < BUCKETS && !error; index++)
+		error = flush_bucket(spill, index);
+	free(spill->buffers);
+	spill->buffers = NULL;
+	if (!error && ftruncate(spill->fd, (off_t)spill->end))
+		error = spill_fail(spill, "write");
+	return error;
+}
+
+int spill_read(struct spill *spill, uint64_t offset, void *buffer, size_t length)
+{
+	ssize_t got = pread(spill->fd, buffer, length, (off_t)offset);
+
+	if (got >= 0 && (size_t)got < length)
+		errno = EIO;
+	return (size_t)got == length ? 0 : spill_fail(spill, "read");
+}
+
+void spill_free(struct spill *spill)
+{
+	if (!spill)
+		return;
+	if (spill->fd >= 0)
+		close(spill->fd);
+	free(spill->buffers);
+	free(spill);
+}
