@@ -99,7 +99,8 @@ static int open_listed(struct dlfs_volume *volume, const struct dlfs_member_list
 		if (error)
 			return error;
 		dlfs_member_install(member, device);
-		/* Absolute, since the working folder may change before the member is sought again. */
+		/* Absolute, since the working folder may change before the member is sought again.
+		 */
 		member->address = device->fd >= 0 ? realpath(path, NULL) : strdup(path);
 		if (fstat(device->fd, &status) == 0 && S_ISBLK(status.st_mode))
 			volume->is_on_block_devices = true;
@@ -124,12 +125,15 @@ static int read_mounted_superblock(int root, const char *path, struct dlfs_disk_
 		if (error == -EINVAL && index)
 			break;
 		if (error == -EACCES)
-			return dlfs_fail(EACCES, "%s: you may not read this volume's samples", path);
+			return dlfs_fail(EACCES, "%s: you may not read this volume's samples",
+					 path);
 		if (error == -EMFILE || error == -ENFILE || error == -ENOMEM)
 			return error;
 		if (error)
-			return dlfs_fail(-error, "%s: not the root of its volume; name the mount point, and select the folder",
-					 path);
+			return dlfs_fail(
+				-error,
+				"%s: not the root of its volume; name the mount point, and select the folder",
+				path);
 		error = dlfs_device_superblock(device, super);
 		dlfs_device_put(device);
 		if (!error)
@@ -193,8 +197,10 @@ static int find_mount_called(const char *name, int *root)
 				continue;
 			}
 			if (!dlfs_same_volume(&first, &super))
-				error = dlfs_fail(ENOTUNIQ, "two mounted volumes are called '%s'; one is at %s",
-						  name, mount.mnt_dir);
+				error = dlfs_fail(
+					ENOTUNIQ,
+					"two mounted volumes are called '%s'; one is at %s", name,
+					mount.mnt_dir);
 		}
 		close(fd);
 	}

@@ -14,9 +14,9 @@
 struct dlfs_device {
 	atomic_uint references;
 	const struct dlfs_backend *backend;
-	uint64_t serial; /* differs between any two devices */
-	int fd; /* of the back ends that use files */
-	void *handle; /* of the others */
+	uint64_t serial;    /* differs between any two devices */
+	int fd;		    /* of the back ends that use files */
+	void *handle;	    /* of the others */
 	uint32_t alignment; /* 512 or 4096, for offsets, lengths and buffers */
 	bool is_local;
 	bool is_direct;
@@ -26,11 +26,11 @@ struct dlfs_device {
 struct dlfs_io {
 	struct dlfs_device *device;
 	uint32_t slot; /* the member's number in this queue */
-	int token; /* from attach(), or -1 */
+	int token;     /* from attach(), or -1 */
 	char *buffer;
 	uint64_t offset;
 	uint32_t length;
-	int32_t result; /* bytes read, or -errno */
+	int32_t result;	      /* bytes read, or -errno */
 	struct dlfs_io *next; /* for the back end's own lists */
 };
 
@@ -67,8 +67,7 @@ extern const struct dlfs_backend dlfs_pread_backend;
 
 /* The device functions of both: image files, block devices and a mount's member files. */
 int dlfs_file_device_open(const char *path, uint32_t flags, struct dlfs_device *device);
-int dlfs_file_device_read(struct dlfs_device *device, void *buffer, size_t length,
-			  uint64_t offset);
+int dlfs_file_device_read(struct dlfs_device *device, void *buffer, size_t length, uint64_t offset);
 void dlfs_file_device_close(struct dlfs_device *device);
 
 int dlfs_device_open(const struct dlfs_backend *backend, const char *address, uint32_t flags,

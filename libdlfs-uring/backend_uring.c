@@ -87,7 +87,8 @@ static int attach(void *opened, void *memory, size_t bytes)
 {
 	struct queue *queue = opened;
 
-	if (!queue->has_buffer_table && io_uring_register_buffers_sparse(&queue->ring, BUFFER_SLOTS))
+	if (!queue->has_buffer_table &&
+	    io_uring_register_buffers_sparse(&queue->ring, BUFFER_SLOTS))
 		return -1;
 	queue->has_buffer_table = true;
 	for (int token = 0; token < BUFFER_SLOTS; token++)

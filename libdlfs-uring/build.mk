@@ -1,8 +1,31 @@
 LIBRARY_OBJECTS := $(call objects,$(wildcard libdlfs-uring/*.c))
 LIBRARY_LIBS := -luring -lisal -llz4 -lzstd
+LIBRARY_SONAME := libdlfs-uring.so.1
+LIBRARY_SHARED := $(BUILD)/lib/libdlfs-uring.so
 # The tools link this archive, which also has the internal functions.
 LIBRARY_ARCHIVE := $(BUILD)/lib/libdlfs-uring.a
+
+TARGETS += $(LIBRARY_SHARED) $(BUILD)/lib/pkgconfig/dlfs-uring.pc
+
+$(LIBRARY_OBJECTS): DLFS_CFLAGS += -fno-semantic-interposition
 
 $(LIBRARY_ARCHIVE): $(LIBRARY_OBJECTS)
 	@mkdir -p $(@D)
 	rm -f $@ && $(AR) rcs $@ $^
+
+# nodelete: a thread that looks for a lost member can outlast dlclose().
+$(BUILD)/lib/$(LIBRARY_SONAME): $(LIBRARY_OBJECTS) libdlfs-uring/exports.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(LIBRARY_SONAME),-z,nodelete \
+		-Wl,--version-script=libdlfs-uring/exports.map $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) -o $@
+
+$(LIBRARY_SHARED): $(BUILD)/lib/$(LIBRARY_SONAME)
+	ln -sf $(LIBRARY_SONAME) $@
+
+# Prints the pkg-config file for a prefix, a library folder and a header folder.
+pkg_config_file = sed -e 's|@PREFIX@|$(1)|' -e 's|@LIBDIR@|$(2)|' -e 's|@INCLUDEDIR@|$(3)|' \
+	-e 's|@VERSION@|$(VERSION)|' libdlfs-uring/dlfs-uring.pc.in
+
+$(BUILD)/lib/pkgconfig/dlfs-uring.pc: libdlfs-uring/dlfs-uring.pc.in
+	@mkdir -p $(@D)
+	$(call pkg_config_file,$(abspath $(BUILD)),$(abspath $(BUILD))/lib,$(CURDIR)/libdlfs-uring/include) >$@

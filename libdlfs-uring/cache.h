@@ -6,7 +6,11 @@
 #include "volume.h"
 
 /* A chunk only moves forward. One whose filler died stays uncached. */
-enum dlfs_chunk_state { DLFS_CHUNK_EMPTY, DLFS_CHUNK_FILLING, DLFS_CHUNK_READY };
+enum dlfs_chunk_state {
+	DLFS_CHUNK_EMPTY,
+	DLFS_CHUNK_FILLING,
+	DLFS_CHUNK_READY
+};
 
 struct dlfs_cache {
 	atomic_uint references;

@@ -160,7 +160,8 @@ int dlfs_directory_load(struct dlfs_volume *volume)
 		result = dlfs_shared_attach(&request, &volume->directory_memory);
 	if (result > 0) {
 		if (volume->is_directory_shared)
-			dlfs_volume_note(volume, "shared memory is refused: the directory is private");
+			dlfs_volume_note(volume,
+					 "shared memory is refused: the directory is private");
 		volume->is_directory_shared = false;
 		volume->directory_memory = dlfs_map_private(request.bytes);
 		if (!volume->directory_memory)

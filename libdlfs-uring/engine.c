@@ -103,10 +103,9 @@ int dlfs_engine_open(const struct dlfs_engine_options *options, struct dlfs_engi
 	if (error && engine->backend == &dlfs_uring_backend)
 		error = open_queue(engine, &dlfs_pread_backend);
 	if (!error) {
-		engine->pool = dlfs_pool_open(options->volumes, options->volume_count,
-					      engine->backend,
-					      options->attaches_buffers ? engine->queue : NULL,
-					      options->keep_bytes);
+		engine->pool = dlfs_pool_open(
+			options->volumes, options->volume_count, engine->backend,
+			options->attaches_buffers ? engine->queue : NULL, options->keep_bytes);
 		error = engine->pool ? 0 : dlfs_no_memory();
 	}
 	if (error)
@@ -226,7 +225,8 @@ static void dispatch(struct dlfs_engine *engine)
 
 		if (TAILQ_EMPTY(&slot->waiting))
 			continue;
-		if (!slot->device || slot->device->serial != dlfs_slot_member(slot)->device_serial) {
+		if (!slot->device ||
+		    slot->device->serial != dlfs_slot_member(slot)->device_serial) {
 			dlfs_device_put(slot->device);
 			slot->device = dlfs_member_device(dlfs_slot_member(slot));
 		}

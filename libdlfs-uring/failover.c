@@ -5,7 +5,12 @@
 /* A read with nowhere else to go waits this many half time-outs: 25 s by default. */
 #define PATIENCE_IN_HALF_TIMEOUTS 5
 
-enum rank { RANK_LOCAL, RANK_REMOTE, RANK_FAILING, RANK_UNUSABLE };
+enum rank {
+	RANK_LOCAL,
+	RANK_REMOTE,
+	RANK_FAILING,
+	RANK_UNUSABLE
+};
 
 struct choice {
 	enum rank rank;

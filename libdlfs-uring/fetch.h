@@ -41,7 +41,7 @@ struct dlfs_read {
 	uint32_t end;
 	uint32_t stored_start; /* aligned for the device */
 	uint32_t stored_end;
-	size_t buffer; /* where `start` goes in the region */
+	size_t buffer;	/* where `start` goes in the region */
 	size_t staging; /* where `stored_start` goes; differs only for a compressed chunk */
 	size_t first_check;
 	uint32_t check_count;
@@ -53,7 +53,7 @@ struct dlfs_read {
 	uint32_t slot;
 	uint32_t arrived; /* bytes so far, after a short read */
 	uint32_t retries;
-	uint64_t tried; /* a bit for each replica, modulo 64 */
+	uint64_t tried;	       /* a bit for each replica, modulo 64 */
 	uint64_t chunk_offset; /* on the member */
 	struct dlfs_fetch *fetch;
 	struct dlfs_transfer *transfer; /* while in flight */

@@ -15,7 +15,7 @@
 struct search {
 	struct dlfs_member_list *list;
 	const char *wanted; /* a name or UUID, until the first member is found */
-	bool *named; /* by index: given by the user, so other claimants do not matter */
+	bool *named;	    /* by index: given by the user, so other claimants do not matter */
 	unsigned int unreadable;
 };
 
@@ -101,8 +101,8 @@ static int read_from(int fd, const char *path, struct dlfs_disk_superblock *supe
 	if (size < 0)
 		return dlfs_fail(errno, "%s: %m", path);
 	if ((uint64_t)size < le64toh(super->member_bytes))
-		return dlfs_fail(EFSCORRUPTED, "%s: member %u is truncated: %lld of %llu bytes", path,
-				 le32toh(super->member_index), (long long)size,
+		return dlfs_fail(EFSCORRUPTED, "%s: member %u is truncated: %lld of %llu bytes",
+				 path, le32toh(super->member_index), (long long)size,
 				 (unsigned long long)le64toh(super->member_bytes));
 	return 0;
 }
@@ -154,8 +154,10 @@ int dlfs_members_add(struct dlfs_member_list *list, const char *path,
 	if (list->paths[index] && is_same_file(list->paths[index], path))
 		return 0;
 	if (list->paths[index])
-		return dlfs_fail(ENOTUNIQ, "%s and %s both claim to be member %u; name the members that you mean, joined by commas",
-				 list->paths[index], path, index);
+		return dlfs_fail(
+			ENOTUNIQ,
+			"%s and %s both claim to be member %u; name the members that you mean, joined by commas",
+			list->paths[index], path, index);
 	list->paths[index] = strdup(path);
 	return list->paths[index] ? 0 : dlfs_no_memory();
 }

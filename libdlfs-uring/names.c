@@ -98,7 +98,11 @@ static int explain(const char *path, int error)
 	return error ? dlfs_fail(-error, "%s: %s", path, strerror(-error)) : 0;
 }
 
-enum preference { LISTED_ONLY, LISTED_FIRST, SAMPLE_FIRST };
+enum preference {
+	LISTED_ONLY,
+	LISTED_FIRST,
+	SAMPLE_FIRST
+};
 
 static int resolve(const struct dlfs_directory *dir, const char *path, enum preference preference,
 		   uint32_t *node)
@@ -188,7 +192,8 @@ static void lookup_group(const struct dlfs_directory *dir, const char *const *pa
 		struct dlfs_name name;
 
 		lookup->node = DLFS_NO_NODE;
-		if (walk(dir, paths[i], &lookup->folder, &name) || name.length > DLFS_MAX_NAME_BYTES)
+		if (walk(dir, paths[i], &lookup->folder, &name) ||
+		    name.length > DLFS_MAX_NAME_BYTES)
 			continue;
 		lookup->key = dlfs_key_make(dir, &lookup->folder, name, DLFS_ROLE_LISTED);
 		__builtin_prefetch(&dir->roots[lookup->key.tree]);
@@ -262,7 +267,8 @@ static int stat_file(const struct dlfs_directory *dir, uint32_t node, struct dlf
 		return -EFSCORRUPTED;
 	stat->links = 1;
 	stat->bytes = file.length;
-	stat->samples = file.kind == DLFS_VIEW_RECORDS ? file.record_count : node < dir->sample_count;
+	stat->samples =
+		file.kind == DLFS_VIEW_RECORDS ? file.record_count : node < dir->sample_count;
 	stat->first_sample = stat->samples ? file.entry : 0;
 	return 0;
 }
@@ -299,7 +305,8 @@ int dlfs_readdir(const struct dlfs_volume *volume, uint64_t folder_node, uint64_
 	int error;
 
 	if (folder_node >= dir->node_count || !dlfs_node_is_folder(dir, (uint32_t)folder_node))
-		return dlfs_fail(ENOTDIR, "node %llu is no folder", (unsigned long long)folder_node);
+		return dlfs_fail(ENOTDIR, "node %llu is no folder",
+				 (unsigned long long)folder_node);
 	error = dlfs_folder_get(dir, (uint32_t)folder_node - dlfs_folder_node(dir, 0), &folder);
 	while (!error) {
 		error = dlfs_child_next(dir, &folder, &at, &node);

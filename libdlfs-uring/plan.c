@@ -23,7 +23,7 @@ struct builder {
 	struct dlfs_fetch *fetch;
 	const struct dlfs_volume *volume;
 	uint32_t volume_index;
-	struct dlfs_read *read; /* the last one, which may still grow */
+	struct dlfs_read *read;	 /* the last one, which may still grow */
 	struct dlfs_chunk chunk; /* of that read */
 };
 
@@ -216,8 +216,9 @@ static int describe(struct dlfs_planner *planner, const struct dlfs_want *wants,
 			.label = dlfs_label_of(&volume->dir, want->id),
 		};
 		if (!cached && entry.length)
-			planner->items[items++] = (struct dlfs_item){ *want, entry.chunk, entry.start,
-								      entry.checksum, entry.length };
+			planner->items[items++] =
+				(struct dlfs_item){ *want, entry.chunk, entry.start, entry.checksum,
+						    entry.length };
 	}
 	*item_count = items;
 	return 0;
@@ -226,8 +227,8 @@ static int describe(struct dlfs_planner *planner, const struct dlfs_want *wants,
 static int add_items(const struct dlfs_planner *planner, size_t count, struct dlfs_fetch *fetch)
 {
 	struct builder builder = { .fetch = fetch };
-	int error = dlfs_reserve(&fetch->checks, &fetch->check_capacity, count,
-				 sizeof(*fetch->checks));
+	int error =
+		dlfs_reserve(&fetch->checks, &fetch->check_capacity, count, sizeof(*fetch->checks));
 	uint64_t place = 0;
 
 	for (size_t i = 0; !error && i < count; i++) {

@@ -146,7 +146,8 @@ struct dlfs_region *dlfs_region_take(struct dlfs_pool *pool, size_t bytes)
 	region = malloc(sizeof(*region));
 	if (!region)
 		return NULL;
-	*region = (struct dlfs_region){ .references = 1, .pool = pool, .bytes = bytes, .token = -1 };
+	*region =
+		(struct dlfs_region){ .references = 1, .pool = pool, .bytes = bytes, .token = -1 };
 	region->memory = backend->memory_get ? backend->memory_get(bytes) : dlfs_map_private(bytes);
 	if (!region->memory) {
 		free(region);

@@ -116,7 +116,8 @@ static int fetch_records(struct dlfs_volume *volume, const struct dlfs_view *fil
 	size_t count = 0;
 
 	while (count < ARRAY_SIZE(ids) && first + count - file->entry < file->record_count) {
-		bytes += le64toh(volume->dir.entries[first + count].extent) >> DLFS_ENTRY_START_BITS;
+		bytes +=
+			le64toh(volume->dir.entries[first + count].extent) >> DLFS_ENTRY_START_BITS;
 		if (bytes > MIN(length, STEP_BYTES))
 			break;
 		bytes += DLFS_RECORD_FOOTER_BYTES + DLFS_RECORD_HEADER_BYTES;
@@ -152,7 +153,8 @@ static int read_file(struct dlfs_volume *volume, const struct dlfs_view *file, c
 			bytes = (const char *)run.framing;
 		} else if (file->kind == DLFS_VIEW_RECORDS && !run.offset) {
 			if (!find_record(records, run.entry))
-				error = fetch_records(volume, file, run.entry, length - done, records);
+				error = fetch_records(volume, file, run.entry, length - done,
+						      records);
 			bytes = error ? NULL : find_record(records, run.entry);
 		}
 		if (bytes)

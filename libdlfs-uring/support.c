@@ -58,7 +58,8 @@ ssize_t dlfs_pread_all(int fd, void *buffer, size_t length, uint64_t offset)
 	size_t done = 0;
 
 	while (done < length) {
-		ssize_t step = pread(fd, (char *)buffer + done, length - done, (off_t)(offset + done));
+		ssize_t step =
+			pread(fd, (char *)buffer + done, length - done, (off_t)(offset + done));
 
 		if (!step)
 			break;
@@ -104,7 +105,8 @@ int dlfs_struct_in(void *ours, size_t our_size, const void *theirs)
 		return -EINVAL;
 	for (size_t at = our_size; at < size; at++)
 		if (((const char *)theirs)[at])
-			return dlfs_fail(E2BIG, "an option needs a newer library than " DLFS_VERSION);
+			return dlfs_fail(E2BIG,
+					 "an option needs a newer library than " DLFS_VERSION);
 	memcpy(ours, theirs, MIN(size, our_size));
 	return 0;
 }

@@ -37,7 +37,8 @@ static int choose_backend(struct dlfs_volume *volume, const char *name)
 	if (name && strcmp(name, dlfs_pread_backend.name) == 0)
 		return 0;
 	if (name && strcmp(name, dlfs_uring_backend.name) != 0)
-		return dlfs_fail(EINVAL, "unknown back end '%s': choose uring, pread or spdk", name);
+		return dlfs_fail(EINVAL, "unknown back end '%s': choose uring, pread or spdk",
+				 name);
 	error = dlfs_uring_backend.queue_open(1, 1, &queue);
 	if (error) {
 		dlfs_volume_note(volume, "%s: using threads with pread", dlfs_error());
@@ -94,7 +95,8 @@ static int set_up(struct dlfs_volume *volume, const char *source,
 	survey_devices(volume);
 	dlfs_format_uuid(volume->super.uuid, volume->uuid);
 	for (size_t i = 0; i < sizeof(volume->dir.header->fingerprint); i++)
-		snprintf(volume->fingerprint + 2 * i, 3, "%02x", volume->dir.header->fingerprint[i]);
+		snprintf(volume->fingerprint + 2 * i, 3, "%02x",
+			 volume->dir.header->fingerprint[i]);
 	return options->flags & DLFS_OPEN_CACHE ? dlfs_cache_open(volume) : 0;
 }
 
@@ -214,13 +216,13 @@ int dlfs_get_group(const struct dlfs_volume *volume, uint32_t index, struct dlfs
 	if (index + 1 < dir->rows[DLFS_SECTION_GROUPS])
 		end = le32toh(dir->groups[index + 1].first_chunk);
 	if (first > end || end > dir->chunk_count ||
-	    (folder != DLFS_NO_NODE &&
-	     (folder >= dir->folder_count ||
-	      dlfs_node_path(dir, dlfs_folder_node(dir, (uint32_t)folder), info.folder,
-			     sizeof(info.folder), &path))))
+	    (folder != DLFS_NO_NODE && (folder >= dir->folder_count ||
+					dlfs_node_path(dir, dlfs_folder_node(dir, (uint32_t)folder),
+						       info.folder, sizeof(info.folder), &path))))
 		return dlfs_damaged("group", index);
 	memmove(info.folder, path, strlen(path) + 1);
-	info.samples = le32toh(dir->chunks[end].first_slot) - le32toh(dir->chunks[first].first_slot);
+	info.samples =
+		le32toh(dir->chunks[end].first_slot) - le32toh(dir->chunks[first].first_slot);
 	info.replicas = le32toh(dir->groups[index].replicas);
 	return dlfs_struct_out(out, &info, sizeof(info));
 }

@@ -11,9 +11,9 @@
 #include "support.h"
 
 struct dlfs_member {
-	struct dlfs_device *device; /* under dlfs_lock(); NULL while it was never reached */
+	struct dlfs_device *device;  /* under dlfs_lock(); NULL while it was never reached */
 	atomic_ullong device_serial; /* of `device`, to read without the lock */
-	char *address; /* where it was first found, or NULL */
+	char *address;		     /* where it was first found, or NULL */
 	atomic_int state;
 	atomic_ullong next_probe_ns;
 	atomic_uint probing; /* the fork generation of a probe that is running, or 0 */
@@ -37,7 +37,7 @@ struct dlfs_volume {
 	struct dlfs_directory dir;
 	void *directory_memory;
 	bool is_directory_shared;
-	struct dlfs_cache *cache; /* or NULL */
+	struct dlfs_cache *cache;	  /* or NULL */
 	struct dlfs_engine *idle_engines; /* under dlfs_lock() */
 	char uuid[DLFS_UUID_TEXT_BYTES];
 	char fingerprint[33];

@@ -1,0 +1,376 @@
+// SPDX-License-Identifier: MIT
+/* A rank's place in the epoch, and the batches that follow from it. */
+#include <stdlib.h>
+
+#include "batch.h"
+#include "readahead.h"
+
+#define DEFAULT_BATCH 256
+#define DEFAULT_BUDGET_BYTES ((uint64_t)128 << 20)
+#define MIN_BUDGET_BYTES ((uint64_t)1 << 20)
+/* Two fetches with the caller, one ready and one in flight. */
+#define FETCHES_IN_BUDGET 4
+#define UNMIXED_FETCH_BYTES ((uint64_t)8 << 20)
+#define UNMIXED_FETCH_SAMPLES 512U
+
+/* These are inputs of the order. */
+#define EXACT_FROM_MEAN_BYTES ((uint64_t)128 << 10)
+#define WINDOW_BYTES ((uint64_t)16 << 20)
+#define MIN_DEFAULT_WINDOW 64U
+#define MAX_DEFAULT_WINDOW 65536U
+
+/* What reads for a loader. A fork leaves it behind, since its thread may have been anywhere. */
+struct reader {
+	unsigned int fork_generation;
+	struct dlfs_engine *engine;
+	struct dlfs_stream stream;
+	struct dlfs_readahead *readahead; /* NULL until the next batch is asked for */
+	struct dlfs_fetch *fetch;
+	size_t fetch_used;
+	struct dlfs_assembly *assembly; /* kept across a time-out */
+};
+
+struct dlfs_loader {
+	struct dlfs_selection *selection;
+	struct dlfs_loader_options options; /* defaults filled in */
+	struct dlfs_position position;
+	struct dlfs_spans left; /* when the current leg began */
+	struct dlfs_share share;
+	struct reader reader;
+	uint64_t samples;
+	uint64_t bytes;
+	uint64_t wait_ns;
+	struct dlfs_engine_totals totals;
+	atomic_ullong peak_bytes;
+};
+
+static struct dlfs_leg *current_leg(struct dlfs_loader *loader)
+{
+	return &loader->position.legs[loader->position.leg_count - 1];
+}
+
+static struct dlfs_leg own_leg(const struct dlfs_loader_options *options)
+{
+	return (struct dlfs_leg){ options->world_size, options->workers, options->batch_size,
+				  options->tail, 0 };
+}
+
+static uint64_t mean_sample_bytes(const struct dlfs_selection *selection)
+{
+	return MAX(selection->bytes / MAX(selection->count, 1), 1);
+}
+
+static struct reader *reader_of(struct dlfs_loader *loader)
+{
+	if (loader->reader.fork_generation != dlfs_fork_generation())
+		loader->reader = (struct reader){ .fork_generation = dlfs_fork_generation(),
+						  .stream.selection = loader->selection };
+	return &loader->reader;
+}
+
+static void stop_reading(struct dlfs_loader *loader)
+{
+	struct reader *reader = reader_of(loader);
+
+	if (reader->readahead)
+		dlfs_readahead_stop(reader->readahead);
+	dlfs_fetch_free(reader->fetch);
+	if (reader->assembly)
+		dlfs_batch_release(&reader->assembly->batch);
+	reader->readahead = NULL;
+	reader->fetch = NULL;
+	reader->assembly = NULL;
+}
+
+/* On failure the loader stays where it was. */
+static int move_to(struct dlfs_loader *loader, const struct dlfs_position *position)
+{
+	struct dlfs_spans left;
+	int error = dlfs_spans_replay(position, dlfs_selection_count(loader->selection), &left);
+
+	if (error)
+		return error;
+	stop_reading(loader);
+	dlfs_spans_free(&loader->left);
+	loader->left = left;
+	loader->position = *position;
+	loader->share = dlfs_share_of(current_leg(loader), left.samples, loader->options.rank);
+	return 0;
+}
+
+int dlfs_loader_set_sequence(struct dlfs_loader *loader, uint64_t seed, uint64_t epoch)
+{
+	const struct dlfs_position position = {
+		.seed = seed,
+		.epoch = epoch,
+		.shuffle = loader->position.shuffle,
+		.window = loader->position.window,
+		.leg_count = 1,
+		.legs = { own_leg(&loader->options) },
+	};
+
+	return move_to(loader, &position);
+}
+
+static int check_options(const struct dlfs_loader_options *options)
+{
+	if (options->rank >= options->world_size)
+		return dlfs_fail(EINVAL, "rank %u does not exist in a world of %u", options->rank,
+				 options->world_size);
+	if (options->worker >= options->workers)
+		return dlfs_fail(EINVAL, "worker %u does not exist among %u", options->worker,
+				 options->workers);
+	if ((uint64_t)options->world_size * options->workers > DLFS_MAX_LANES)
+		return dlfs_fail(EINVAL, "ranks times workers is above %u", DLFS_MAX_LANES);
+	if (options->batch_size > DLFS_MAX_BATCH || options->window > DLFS_MAX_WINDOW)
+		return dlfs_fail(EINVAL, "the batch size or the window is above %u",
+				 DLFS_MAX_BATCH);
+	if (options->shuffle > DLFS_SHUFFLE_NONE || options->tail > DLFS_TAIL_UNEVEN)
+		return dlfs_fail(EINVAL, "unknown shuffle (%u) or tail (%u)", options->shuffle,
+				 options->tail);
+	if (options->memory_budget < MIN_BUDGET_BYTES)
+		return dlfs_fail(EINVAL, "a memory budget of %s is below the least, 1 MiB",
+				 dlfs_format_size(options->memory_budget).text);
+	return 0;
+}
+
+static void fill_defaults(struct dlfs_loader_options *options, uint64_t mean_bytes)
+{
+	options->world_size = MAX(options->world_size, 1);
+	options->workers = MAX(options->workers, 1);
+	if (!options->batch_size)
+		options->batch_size = DEFAULT_BATCH;
+	if (!options->memory_budget)
+		options->memory_budget = DEFAULT_BUDGET_BYTES;
+	if (options->shuffle == DLFS_SHUFFLE_AUTO)
+		options->shuffle = mean_bytes < EXACT_FROM_MEAN_BYTES ? DLFS_SHUFFLE_CHUNK :
+									DLFS_SHUFFLE_EXACT;
+	if (!options->window)
+		options->window = (uint32_t)MIN(MAX(WINDOW_BYTES / mean_bytes, MIN_DEFAULT_WINDOW),
+						MAX_DEFAULT_WINDOW);
+}
+
+int dlfs_loader_open(struct dlfs_selection *selection, const struct dlfs_loader_options *given,
+		     struct dlfs_loader **opened)
+{
+	struct dlfs_loader_options options;
+	struct dlfs_loader *loader;
+	int error = dlfs_struct_in(&options, sizeof(options), given);
+
+	*opened = NULL;
+	fill_defaults(&options, mean_sample_bytes(selection));
+	if (!error)
+		error = check_options(&options);
+	if (error)
+		return error;
+	loader = calloc(1, sizeof(*loader));
+	if (!loader)
+		return dlfs_no_memory();
+	dlfs_ref(&selection->references);
+	loader->selection = selection;
+	loader->options = options;
+	loader->position.shuffle = options.shuffle;
+	loader->position.window = options.shuffle == DLFS_SHUFFLE_CHUNK ? options.window : 1;
+	error = dlfs_loader_set_sequence(loader, options.seed, options.epoch);
+	if (error)
+		dlfs_loader_close(loader);
+	else
+		*opened = loader;
+	return error;
+}
+
+void dlfs_loader_close(struct dlfs_loader *loader)
+{
+	if (!loader)
+		return;
+	stop_reading(loader);
+	dlfs_engine_close(loader->reader.engine);
+	dlfs_stream_free(&loader->reader.stream);
+	dlfs_spans_free(&loader->left);
+	dlfs_selection_free(loader->selection);
+	free(loader);
+}
+
+/* The budget less what planning a window takes. */
+static size_t buffer_budget(const struct dlfs_loader *loader)
+{
+	uint64_t budget = loader->options.memory_budget;
+
+	return budget -
+	       MIN(budget / 4, (uint64_t)MAX(loader->position.window, UNMIXED_FETCH_SAMPLES) *
+				       DLFS_FEED_BYTES_PER_SAMPLE);
+}
+
+static int start_reading(struct dlfs_loader *loader, uint64_t step)
+{
+	const struct dlfs_selection *selection = loader->selection;
+	const struct dlfs_position *position = &loader->position;
+	struct reader *reader = &loader->reader;
+	const struct dlfs_engine_options engine_options = {
+		.volumes = selection->volumes,
+		.volume_count = selection->part_count,
+		.keep_bytes = buffer_budget(loader),
+		.attaches_buffers = true,
+		.totals = &loader->totals,
+	};
+	struct dlfs_readahead_options options = {
+		.feed.stream = &reader->stream,
+		.feed.window = position->window,
+		.feed.pad_position = loader->options.rank % dlfs_selection_count(selection),
+		.feed.fetch_limit_bytes = buffer_budget(loader) / FETCHES_IN_BUDGET,
+		.feed.unmixed_samples =
+			(uint32_t)MIN(UNMIXED_FETCH_BYTES / mean_sample_bytes(selection) + 1,
+				      UNMIXED_FETCH_SAMPLES),
+		.shuffle = position->shuffle,
+		.seed = position->seed,
+		.epoch = position->epoch,
+		.budget_bytes = buffer_budget(loader),
+		.peak_bytes = &loader->peak_bytes,
+	};
+	int error = reader->engine ? 0 : dlfs_engine_open(&engine_options, &reader->engine);
+
+	if (!error)
+		error = dlfs_spans_of_lane(position, &loader->left, loader->options.rank, step,
+					   &options.feed.lane, &options.feed.has_pad);
+	if (error) {
+		dlfs_spans_free(&options.feed.lane);
+		return error;
+	}
+	options.engine = reader->engine;
+	return dlfs_readahead_start(&options, &reader->readahead);
+}
+
+static int assemble(struct dlfs_loader *loader, uint64_t step, uint64_t deadline_ns)
+{
+	struct reader *reader = reader_of(loader);
+	int error = reader->readahead ? 0 : start_reading(loader, step);
+
+	if (!error && !reader->assembly) {
+		reader->assembly = dlfs_assembly_new(dlfs_batch_size(&loader->share, step));
+		error = reader->assembly ? 0 : dlfs_no_memory();
+	}
+	while (!error && reader->assembly->batch.count < reader->assembly->capacity) {
+		size_t count;
+
+		if (!reader->fetch) {
+			reader->fetch_used = 0;
+			error = dlfs_readahead_take(reader->readahead, deadline_ns, &reader->fetch,
+						    &loader->wait_ns);
+			continue;
+		}
+		count = MIN(reader->assembly->capacity - reader->assembly->batch.count,
+			    reader->fetch->count - reader->fetch_used);
+		error = dlfs_assembly_add(reader->assembly, reader->fetch, reader->fetch_used,
+					  count);
+		reader->fetch_used += count;
+		if (reader->fetch_used == reader->fetch->count) {
+			dlfs_fetch_free(reader->fetch);
+			reader->fetch = NULL;
+		}
+	}
+	return error;
+}
+
+static void advance(struct dlfs_loader *loader, uint64_t steps)
+{
+	struct dlfs_leg *leg = current_leg(loader);
+
+	leg->steps += MIN(steps, dlfs_leg_steps(leg, loader->left.samples) - leg->steps);
+}
+
+static int next_batch(struct dlfs_loader *loader, uint64_t deadline_ns, struct dlfs_batch **batch)
+{
+	uint64_t step = current_leg(loader)->steps + loader->options.worker;
+	struct reader *reader = &loader->reader;
+	int error;
+
+	*batch = NULL;
+	if (step >= loader->share.steps)
+		return dlfs_loader_set_sequence(loader, loader->position.seed,
+						loader->position.epoch + 1);
+	error = assemble(loader, step, deadline_ns);
+	if (error && error != -EAGAIN)
+		stop_reading(loader);
+	if (error)
+		return error;
+	*batch = &reader->assembly->batch;
+	loader->samples += reader->assembly->batch.count;
+	loader->bytes += reader->assembly->bytes;
+	reader->assembly = NULL;
+	advance(loader, loader->options.workers);
+	return 1;
+}
+
+int dlfs_loader_next(struct dlfs_loader *loader, struct dlfs_batch **batch)
+{
+	return next_batch(loader, INT64_MAX, batch);
+}
+
+int dlfs_loader_next_timed(struct dlfs_loader *loader, uint32_t timeout_ms,
+			   struct dlfs_batch **batch)
+{
+	return next_batch(loader, dlfs_now_ns() + timeout_ms * DLFS_NS_PER_MS, batch);
+}
+
+int dlfs_loader_skip(struct dlfs_loader *loader, uint64_t batches)
+{
+	if (batches)
+		stop_reading(loader);
+	advance(loader, batches);
+	return 0;
+}
+
+int dlfs_loader_get_status(struct dlfs_loader *loader, struct dlfs_loader_status *out)
+{
+	const struct dlfs_position *position = &loader->position;
+	struct dlfs_loader_status status = {
+		.seed = position->seed,
+		.epoch = position->epoch,
+		.steps_left =
+			loader->share.steps - MIN(current_leg(loader)->steps, loader->share.steps),
+		.shuffle = position->shuffle,
+		.window = position->window,
+		.samples = loader->samples,
+		.bytes = loader->bytes,
+		.device_reads = loader->totals.reads,
+		.device_bytes = loader->totals.bytes,
+		.wait_ns = loader->wait_ns,
+		.peak_memory = loader->peak_bytes,
+	};
+
+	for (uint32_t i = 0; i < position->leg_count; i++)
+		status.steps_done += position->legs[i].steps;
+	return dlfs_struct_out(out, &status, sizeof(status));
+}
+
+int dlfs_loader_save(struct dlfs_loader *loader, char **state)
+{
+	return dlfs_position_format(&loader->position, loader->selection->identity, state);
+}
+
+static bool has_same_shape(const struct dlfs_leg *a, const struct dlfs_leg *b)
+{
+	return a->world == b->world && a->workers == b->workers && a->batch == b->batch &&
+	       a->tail == b->tail;
+}
+
+int dlfs_loader_restore(struct dlfs_loader *loader, const char *state)
+{
+	struct dlfs_leg own = own_leg(&loader->options);
+	uint64_t lanes = (uint64_t)own.world * own.workers;
+	struct dlfs_position position;
+	int error = dlfs_position_parse(state, loader->selection->identity, &position);
+
+	if (error)
+		return error;
+	if (!position.legs[position.leg_count - 1].steps)
+		position.leg_count--;
+	if (position.leg_count && has_same_shape(&position.legs[position.leg_count - 1], &own))
+		return move_to(loader, &position);
+	for (uint32_t i = 0; i < position.leg_count; i++)
+		lanes += (uint64_t)position.legs[i].world * position.legs[i].workers;
+	if (position.leg_count == DLFS_MAX_LEGS || lanes > DLFS_MAX_LANES)
+		return dlfs_fail(E2BIG, "the job has changed its shape too often within one epoch");
+	position.legs[position.leg_count++] = own;
+	return move_to(loader, &position);
+}

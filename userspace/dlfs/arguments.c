@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: MIT
+#include "arguments.h"
+
+#include <string.h>
+
+#define MAX_OPTIONS 32
+
+enum {
+	BACKEND = 1000,
+	QUEUE_DEPTH,
+	TIMEOUT,
+	BUFFERED,
+	HELP
+};
+
+static const struct option common_options[] = {
+	{ "backend", required_argument, NULL, BACKEND },
+	{ "queue-depth", required_argument, NULL, QUEUE_DEPTH },
+	{ "timeout", required_argument, NULL, TIMEOUT },
+	{ "buffered", no_argument, NULL, BUFFERED },
+	{ "help", no_argument, NULL, HELP },
+	{ 0 },
+};
+
+static const char common_help[] =
+	"\n"
+	"  --backend NAME    uring, pread or spdk (the best that works)\n"
+	"  --queue-depth N   reads in flight on each member (128)\n"
+	"  --timeout MS      then a silent member counts as lost (10000)\n"
+	"  --buffered        read through the page cache, not with O_DIRECT\n"
+	"\n"
+	"VOLUME is a mount point, any one member, members joined by commas, or a volume's name or\n"
+	"UUID.\n";
+
+static int take_common(int option, struct dlfs_open_options *open)
+{
+	uint64_t number = 0;
+	int error = 0;
+
+	if (option == BACKEND) {
+		open->backend = optarg;
+	} else if (option == BUFFERED) {
+		open->flags |= DLFS_OPEN_BUFFERED;
+	} else if (option == QUEUE_DEPTH) {
+		error = dlfs_parse_count("--queue-depth", optarg, UINT16_MAX, &number);
+		open->queue_depth = (uint32_t)number;
+	} else {
+		error = dlfs_parse_count("--timeout", optarg, UINT32_MAX, &number);
+		open->timeout_ms = (uint32_t)number;
+	}
+	return error;
+}
+
+static _Noreturn void exit_with_usage(const struct syntax *syntax)
+{
+	dlfs_complain("%s", dlfs_error());
+	fprintf(stderr, "%.*s\n", (int)strcspn(syntax->help, "\n"), syntax->help);
+	exit(EXIT_USAGE);
+}
+
+static int take_option(int option, char **argv, const struct syntax *syntax,
+		       struct invocation *invocation)
+{
+	if (option == HELP || option == 'h') {
+		printf("%s%s", syntax->help, common_help);
+		exit(0);
+	}
+	if (option == ':')
+		return dlfs_fail(EINVAL, "%s needs a value", argv[optind - 1]);
+	if (option == '?' && optopt > ' ' && strncmp(argv[optind - 1], "--", 2) != 0)
+		return dlfs_fail(EINVAL, "unknown option -%c", optopt);
+	if (option == '?')
+		return dlfs_fail(EINVAL, "unknown option %s", argv[optind - 1]);
+	if (option >= BACKEND)
+		return take_common(option, &invocation->open);
+	return syntax->take_option(option, optarg, syntax->context);
+}
+
+struct invocation parse_arguments(int argc, char **argv, const struct syntax *syntax)
+{
+	struct invocation invocation = { .open.size = sizeof(invocation.open) };
+	struct option options[MAX_OPTIONS + ARRAY_SIZE(common_options)];
+	char short_options[MAX_OPTIONS];
+	size_t count = 0;
+	int option;
+
+	for (; syntax->options && syntax->options[count].name && count < MAX_OPTIONS; count++)
+		options[count] = syntax->options[count];
+	memcpy(options + count, common_options, sizeof(common_options));
+	snprintf(short_options, sizeof(short_options), ":h%s",
+		 syntax->short_options ? syntax->short_options : "");
+	while ((option = getopt_long(argc, argv, short_options, options, NULL)) != -1)
+		if (take_option(option, argv, syntax, &invocation))
+			exit_with_usage(syntax);
+	invocation.operands = argv + optind;
+	invocation.operand_count = argc - optind;
+	if (invocation.operand_count < syntax->least_operands)
+		dlfs_set_error("an argument is missing");
+	else if (invocation.operand_count > syntax->most_operands)
+		dlfs_set_error("unexpected argument '%s'",
+			       invocation.operands[syntax->most_operands]);
+	else
+		return invocation;
+	exit_with_usage(syntax);
+}
+
+struct dlfs_volume *open_volume(const struct invocation *invocation)
+{
+	struct dlfs_volume *volume;
+
+	if (exit_status(dlfs_open(invocation->operands[0], &invocation->open, &volume)))
+		exit(EXIT_FAILURE);
+	return volume;
+}
+
+int parse_word(const char *what, const char *text, const char *const *words, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(text, words[i]) == 0)
+			return (int)i;
+	dlfs_set_error("%s: '%s' is not one of", what, text);
+	for (size_t i = 0; i < count; i++)
+		dlfs_set_error("%s%s %s", dlfs_error(), i ? "," : "", words[i]);
+	return -EINVAL;
+}
+
+int exit_status(int error)
+{
+	if (error >= 0)
+		return 0;
+	dlfs_complain("%s", dlfs_error());
+	return EXIT_FAILURE;
+}
+
+void print_path(const char *path, bool is_zero_ended)
+{
+	if (is_zero_ended)
+		fputs(path, stdout);
+	else
+		dlfs_print_text(stdout, path, strlen(path));
+	putchar(is_zero_ended ? 0 : '\n');
+}

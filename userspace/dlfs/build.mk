@@ -1,0 +1,9 @@
+TARGETS += $(BUILD)/bin/dlfs
+
+# Other parts add their commands' objects to COMMAND_OBJECTS and their libraries to COMMAND_LIBS.
+COMMAND_OBJECTS += $(call objects,$(wildcard userspace/dlfs/*.c))
+
+.SECONDEXPANSION:
+$(BUILD)/bin/dlfs: $$(COMMAND_OBJECTS) $(LIBRARY_ARCHIVE)
+	@mkdir -p $(@D)
+	$(LINK) $^ $(LIBRARY_LIBS) $(COMMAND_LIBS) -o $@

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: MIT */
+/* The commands of `dlfs`. Each gets its own name as argv[0], and returns the exit status. */
+#ifndef DLFS_COMMANDS_H
+#define DLFS_COMMANDS_H
+
+int command_info(int argc, char **argv);
+int command_ls(int argc, char **argv);
+int command_cat(int argc, char **argv);
+int command_extract(int argc, char **argv);
+int command_read(int argc, char **argv);
+
+#endif
