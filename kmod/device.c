@@ -144,7 +144,7 @@ static unsigned int sectors_per_bio(struct block_device *bdev)
 {
 	struct request_queue *queue = bdev_get_queue(bdev);
 	unsigned int pages = clamp_t(unsigned int, queue_max_segments(queue), 1, BIO_MAX_VECS);
-	unsigned int sectors = min_t(unsigned int, queue_max_sectors(queue), pages *PAGE_SECTORS);
+	unsigned int sectors = min(queue_max_sectors(queue), pages << PAGE_SECTORS_SHIFT);
 
 	return max(round_down(sectors, DLFS_BLOCK_BYTES >> SECTOR_SHIFT),
 		   DLFS_BLOCK_BYTES >> SECTOR_SHIFT);
