@@ -27,7 +27,8 @@ TEST_TARGETS :=
 .PHONY: all help
 
 include libdlfs-uring/build.mk
-include $(wildcard kmod/build.mk userspace/*/build.mk tests/*/build.mk docs/build.mk scripts/*.mk)
+include $(wildcard kmod/build.mk userspace/*/build.mk userspace/bench/*/build.mk tests/*/build.mk \
+	docs/build.mk packaging/build.mk scripts/*.mk)
 
 all: $(TARGETS) ## build the programs, the libraries and the Python package
 
