@@ -73,6 +73,22 @@ bool names_an_archive(struct dlfs_name name)
 	return archive_suffix_length(path_last_name(name)) > 0;
 }
 
+bool names_only_records(struct dlfs_name name)
+{
+	static const char *const suffixes[] = { ".tfrecord", ".tfrecords", ".tfrec" };
+	static const char *const compressed[] = { ".gz", ".gzip", ".zlib", ".zz", ".z" };
+
+	for (size_t index = 0; index < ARRAY_SIZE(compressed); index++)
+		if (name_has_suffix(name, compressed[index]))
+			name.length -= (uint32_t)strlen(compressed[index]);
+	for (size_t index = 0; index < ARRAY_SIZE(suffixes); index++)
+		if (name_has_suffix(name, suffixes[index]))
+			return true;
+	name = path_last_name(name);
+	return memmem(name.bytes, name.length, ".tfrecord-", strlen(".tfrecord-")) &&
+	       name.bytes[name.length - 1] >= '0' && name.bytes[name.length - 1] <= '9';
+}
+
 bool names_records(struct dlfs_name name)
 {
 	char text[DLFS_MAX_NAME_BYTES + 1];

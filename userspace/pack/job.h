@@ -21,6 +21,7 @@ struct pack_source {
 	struct dlfs_volume *volume; /* if it is one */
 	struct stat status;	    /* when it was opened */
 	bool was_found;		    /* within a folder, not named by the user */
+	bool is_read_by_all;	    /* a list, whose files the ranks share out */
 };
 
 struct job {

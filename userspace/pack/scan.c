@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "list.h"
 #include "path.h"
 #include "pattern.h"
 
@@ -165,9 +164,12 @@ static int scan_file(struct job *job, uint32_t index)
 		error = scan_stream(job, index, fd);
 	if (!error && S_ISREG(source->status.st_mode))
 		error = check_source_unchanged(source, fd);
-	if (!error && S_ISREG(source->status.st_mode))
+	if (!error && S_ISREG(source->status.st_mode) && source->folder_fd < 0)
 		job_note_permissions(job, &source->status);
 	close(fd);
+	/* A list is never skipped as a whole: its faults are for the user to settle. */
+	if (source->folder_fd >= 0)
+		return error ? error : stat_disk_files(job, mark.files);
 	if (error)
 		catalog_roll_back(&job->catalog, mark);
 	return job_skip(job, error);
@@ -176,6 +178,7 @@ static int scan_file(struct job *job, uint32_t index)
 static int scan_source(struct job *job, uint32_t index)
 {
 	struct pack_source *source = &job->sources.items[index];
+	struct dlfs_name path = name_of_text(source->path);
 	int error = source->was_found ? examine_source(source) : 0;
 
 	if (error)
@@ -184,10 +187,17 @@ static int scan_source(struct job *job, uint32_t index)
 		return scan_volume(job, index);
 	if (S_ISDIR(source->status.st_mode))
 		return scan_folder(job, index);
+	if (source->was_found && !S_ISREG(source->status.st_mode))
+		return job_owns(job, index) ?
+			       job_skip(job,
+					dlfs_fail(EINVAL, "%s: not a regular file", source->path)) :
+			       0;
 	if (!S_ISREG(source->status.st_mode) || is_standard_input(source))
 		return job->rank ? 0 : scan_file(job, index);
-	/* All ranks read a list, to share out its files. */
-	if (job->team && !source->was_found && !holds_files(source->path))
+	source->is_read_by_all = job->team && !source->was_found && !names_an_archive(path) &&
+				 !names_only_records(path) &&
+				 content_of_file(source->path) == CONTENT_OTHER;
+	if (source->is_read_by_all)
 		return scan_file(job, index);
 	return job_owns(job, index) ? scan_file(job, index) : 0;
 }

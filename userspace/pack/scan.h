@@ -4,8 +4,7 @@
 #define PACK_SCAN_H
 
 #include "job.h"
-
-struct stream;
+#include "stream.h"
 
 /* scan.c */
 int scan_sources(struct job *job);
@@ -27,6 +26,9 @@ bool filter_excludes(const struct job *job, struct dlfs_name path);
 bool filter_keeps_folder(const struct job *job, struct dlfs_name path);
 
 bool names_an_archive(struct dlfs_name name);
+bool names_only_records(struct dlfs_name name);
+
+/* The same, or a name that other files have too, such as train-00000-of-01024. */
 bool names_records(struct dlfs_name name);
 
 /* Whether a file within a source is itself to be opened, provided that its content agrees. */
@@ -39,6 +41,9 @@ struct dlfs_name filter_contents_folder(const struct job *job, struct dlfs_name 
 int stat_disk_files(struct job *job, size_t first);
 int check_source_unchanged(const struct pack_source *source, int fd);
 
+/* class_file.c: fills an empty table with the names of --classes, in order. */
+int read_class_file(const char *path, struct name_table *classes);
+
 /* The readers. */
 int scan_folder(struct job *job, uint32_t source);
 int scan_volume(struct job *job, uint32_t source);
@@ -46,7 +51,7 @@ int scan_volume(struct job *job, uint32_t source);
 /* Any other source: a file or a pipe, told by its content. */
 int scan_stream(struct job *job, uint32_t source, int fd);
 
-/* Whether a file holds an archive or records. */
-bool holds_files(const char *path);
+/* What lies beneath any compression; CONTENT_OTHER if it cannot be read. */
+enum content content_of_file(const char *path);
 
 #endif

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "hash.h"
@@ -15,6 +16,7 @@
 #define SEGMENT_BYTES (256U << 10)
 #define MOST_BUCKETED_BYTES (SEGMENT_BYTES / 4)
 #define COPY_BYTES (1U << 20)
+#define CHECK_ROOM_FROM_BYTES (1U << 30)
 #define BUFFER_BYTES ((size_t)BUCKETS * SEGMENT_BYTES + COPY_BYTES)
 
 struct bucket {
@@ -149,6 +151,20 @@ static int append(struct spill *spill, const char *bytes, size_t length)
 	return !length || is_all_zeros(bytes, length) ? 0 : write_at(spill, bytes, length, offset);
 }
 
+/* A small archive can claim a huge file, which would take hours to fail otherwise. */
+static int check_room(const struct spill *spill, uint64_t bytes)
+{
+	struct statvfs room;
+
+	if (bytes < CHECK_ROOM_FROM_BYTES || fstatvfs(spill->fd, &room) || !room.f_blocks ||
+	    bytes <= (uint64_t)room.f_bavail * room.f_frsize)
+		return 0;
+	return dlfs_fail(EFBIG,
+			 "it expands to %s, but %s has room for %s; --spill names another folder",
+			 dlfs_format_size(bytes).text, spill->folder,
+			 dlfs_format_size((uint64_t)room.f_bavail * room.f_frsize).text);
+}
+
 int spill_file(struct job *job, struct pack_file *file, spill_reader *read, void *context)
 {
 	int error;
@@ -161,6 +177,7 @@ int spill_file(struct job *job, struct pack_file *file, spill_reader *read, void
 	file->store = STORE_SPILL;
 	if (file->size <= MOST_BUCKETED_BYTES)
 		return add_to_bucket(job, file, read, context);
+	error = check_room(job->spill, file->size);
 	file->locator = job->spill->end;
 	for (uint64_t done = 0; done < file->size && !error; done += COPY_BYTES) {
 		size_t length = MIN(file->size - done, COPY_BYTES);

@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: MIT
+/* Reads tar and zip archives with libarchive. */
+#include "container.h"
+
+#include <archive_entry.h>
+#include <locale.h>
+#include <unistd.h>
+
+#include "label_text.h"
+#include "links.h"
+#include "spill.h"
+
+#define LABEL_ATTRIBUTE "user.dlfs.label"
+#define TAR_END_MARKER_BYTES 512
+#define MOST_CLIMB_WARNINGS 3
+#define ZIP_READ_BYTES (64U << 10)
+
+struct reader {
+	const struct container *container;
+	struct job *job;
+	struct stream *stream;
+	struct archive *archive;
+	struct archive_entry *entry;
+	bool is_tar;
+	locale_t locale;
+	archive_links links;
+	uint32_t climb_warnings;
+	struct clean_path path; /* the entry's, within the volume */
+	struct clean_path target;
+};
+
+/* A spill_reader. */
+static int read_some(void *context, void *buffer, size_t length)
+{
+	const struct reader *reader = context;
+	size_t done = 0;
+
+	while (done < length) {
+		la_ssize_t got =
+			archive_read_data(reader->archive, (char *)buffer + done, length - done);
+
+		if (got < 0)
+			return stream_archive_fail(reader->stream, reader->archive);
+		if (!got)
+			break;
+		done += (size_t)got;
+	}
+	return (int)done;
+}
+
+static int read_exactly(void *context, void *buffer, size_t length)
+{
+	const struct reader *reader = context;
+	int got = read_some(context, buffer, length);
+
+	if (got < 0 || (size_t)got == length)
+		return MIN(got, 0);
+	if (!reader->is_tar || !archive_entry_sparse_count(reader->entry))
+		return dlfs_fail(EBADMSG, "truncated: it is shorter than its header says");
+	memset((char *)buffer + got, 0, length - (size_t)got);
+	return 0;
+}
+
+static bool can_read_in_place(const struct reader *reader)
+{
+	return reader->is_tar && reader->stream->fd >= 0 && reader->container->can_reopen &&
+	       !archive_entry_sparse_count(reader->entry);
+}
+
+static int store_data(struct reader *reader, struct pack_file *file)
+{
+	char extra;
+	int error;
+
+	if (!archive_entry_size_is_set(reader->entry))
+		return spill_unsized_file(reader->job, file, read_some, reader);
+	file->size = (uint64_t)archive_entry_size(reader->entry);
+	if (file->size > DLFS_MAX_ENTRY_BYTES)
+		return dlfs_fail(EFBIG, "larger than the limit for a sample, 16 TiB");
+	if (can_read_in_place(reader) &&
+	    (file->size >= IN_PLACE_FROM_BYTES || file->kind == FILE_DROPPED)) {
+		file->store = STORE_RANGE;
+		file->locator = (uint64_t)archive_filter_bytes(reader->archive, 0);
+		if (archive_read_data_skip(reader->archive))
+			return stream_archive_fail(reader->stream, reader->archive);
+		return 0;
+	}
+	error = spill_file(reader->job, file, read_exactly, reader);
+	/* A zip entry's CRC is checked when its end is reached. */
+	if (!error && !reader->is_tar)
+		error = read_some(reader, &extra, 1);
+	return error > 0 ? dlfs_fail(EBADMSG, "damaged: it is longer than its header says") : error;
+}
+
+static int take_label(const struct reader *reader, struct pack_file *file)
+{
+	const char *name;
+	const void *value;
+	size_t length;
+
+	archive_entry_xattr_reset(reader->entry);
+	while (archive_entry_xattr_next(reader->entry, &name, &value, &length) == ARCHIVE_OK)
+		if (!strcmp(name, LABEL_ATTRIBUTE))
+			return label_from_text(reader->job, name_of(value, length), file);
+	return 0;
+}
+
+/* A file that is left out stays in reach where that is free, since a link to it may be wanted. */
+static int add_file(struct reader *reader)
+{
+	struct catalog *catalog = &reader->job->catalog;
+	struct dlfs_name path = clean_path_name(&reader->path);
+	struct pack_file file = { .kind = filter_file(reader->job, path),
+				  .source = reader->container->source };
+	int error;
+
+	if (file.kind != FILE_DROPPED)
+		error = catalog_place_file(catalog, &file, path, NULL);
+	else if (can_read_in_place(reader))
+		error = catalog_name_file(catalog, &file, name_of_text("left-out"),
+					  reader->path.text);
+	else
+		return 0;
+	if (!error)
+		error = take_label(reader, &file);
+	if (!error)
+		error = store_data(reader, &file);
+	progress_add(&reader->job->progress, 1);
+	return error ? error : catalog_add_file(catalog, &file);
+}
+
+static ssize_t produce_entry(struct stream *stream, void *buffer, size_t length)
+{
+	return read_some(stream->context, buffer, length);
+}
+
+static int read_peeked(void *stream, void *buffer, size_t length)
+{
+	return (int)stream_read(stream, buffer, length);
+}
+
+/* For an entry that only its name made look like a file of records. */
+static int add_peeked_file(struct reader *reader, struct stream *stream)
+{
+	struct dlfs_name path = clean_path_name(&reader->path);
+	struct pack_file file = { .kind = filter_file(reader->job, path),
+				  .source = reader->container->source };
+	int error;
+
+	if (file.kind == FILE_DROPPED)
+		return 0;
+	error = catalog_place_file(&reader->job->catalog, &file, path, NULL);
+	if (!error)
+		error = take_label(reader, &file);
+	if (!error)
+		error = spill_unsized_file(reader->job, &file, read_peeked, stream);
+	return error ? error : catalog_add_file(&reader->job->catalog, &file);
+}
+
+static int add_inner_container(struct reader *reader)
+{
+	struct dlfs_name path = clean_path_name(&reader->path);
+	struct catalog_mark mark = catalog_mark(&reader->job->catalog);
+	struct container inner = {
+		.job = reader->job,
+		.source = reader->container->source,
+		.depth = reader->container->depth + 1,
+		.folder = filter_contents_folder(reader->job, path),
+		.name = path_last_name(path),
+	};
+	struct stream *stream = NULL, *entry_stream;
+	enum content content;
+	int error = stream_create(&stream, produce_entry, reader);
+
+	if (error)
+		return error;
+	entry_stream = stream;
+	error = stream_sniff(stream, &content);
+	if (!error && content != CONTENT_RECORDS && !names_an_archive(path) &&
+	    !names_only_records(path))
+		error = add_peeked_file(reader, stream);
+	else if (!error)
+		error = scan_container(&inner, &stream);
+	/* If the fault lies within the entry, the outer archive can go on. */
+	if (error && !entry_stream->error && reader->job->options->skip_bad) {
+		catalog_roll_back(&reader->job->catalog, mark);
+		error = job_skip(reader->job,
+				 fail_within(fail_within(error, path), reader->container->name));
+	}
+	stream_free(stream);
+	return error;
+}
+
+static int clean_entry_path(const struct reader *reader, const char *text, struct clean_path *path)
+{
+	const struct container *container = reader->container;
+
+	return path_clean(path, container->folder, name_of_text(text),
+			  container->depth ? 0 : reader->job->options->strip);
+}
+
+static int add_link(struct reader *reader, const char *target, bool is_hard)
+{
+	const struct container *container = reader->container;
+	struct dlfs_name folder = path_folder(clean_path_name(&reader->path));
+	char *joined;
+	int error;
+
+	if (is_hard) {
+		error = clean_entry_path(reader, target, &reader->target);
+	} else {
+		if (asprintf(&joined, "%.*s/%s", (int)(folder.length - container->folder.length),
+			     folder.bytes + container->folder.length, target) < 0)
+			return pack_no_memory();
+		error = path_clean(&reader->target, container->folder, name_of_text(joined), 0);
+		reader->target.climbed |= target[0] == '/' || !target[0];
+		free(joined);
+	}
+	if (error)
+		return error;
+	return links_add(&reader->links, reader->path.text,
+			 reader->target.climbed && !is_hard ? NULL : reader->target.text, is_hard,
+			 reader->job->catalog.files.count);
+}
+
+static int add_entry(struct reader *reader, const char *name)
+{
+	const char *hard_target = archive_entry_hardlink(reader->entry);
+	const char *target = archive_entry_symlink(reader->entry);
+	mode_t type = archive_entry_filetype(reader->entry);
+	struct job *job = reader->job;
+	int error = clean_entry_path(reader, name, &reader->path);
+	struct dlfs_name path = clean_path_name(&reader->path);
+	uint32_t folder;
+
+	if (error)
+		return error;
+	if (reader->path.climbed && reader->climb_warnings++ < MOST_CLIMB_WARNINGS)
+		job_warn(job, "%.*s: %s would lead out of the archive, and is kept as %s",
+			 NAME_ARGUMENTS(reader->container->name), name, reader->path.text);
+	if (type == AE_IFDIR)
+		return filter_keeps_folder(job, path) ?
+			       catalog_add_folders(&job->catalog, path, &folder) :
+			       0;
+	if (path.length == reader->container->folder.length) {
+		job_count(job, &job->tally.excluded);
+		return 0;
+	}
+	if (hard_target)
+		return add_link(reader, hard_target, true);
+	if (type == AE_IFLNK)
+		return add_link(reader, target ? target : "", false);
+	if (type != AE_IFREG) {
+		job_warn(job, "skipped %.*s: %s: not a regular file",
+			 NAME_ARGUMENTS(reader->container->name), name);
+		job_count(job, &job->tally.special);
+		return 0;
+	}
+	if (archive_entry_is_encrypted(reader->entry))
+		return dlfs_fail(ENOTSUP, "it is encrypted");
+	return filter_opens(job, path) ? add_inner_container(reader) : add_file(reader);
+}
+
+/*
+ * libarchive converts names to the locale's character set. In the C locale a tar name that is not
+ * ASCII keeps its bytes, with a warning; a zip name needs a UTF-8 locale. Returns 1 with a header.
+ */
+static int next_header(struct reader *reader)
+{
+	locale_t before = uselocale(reader->locale);
+	int result = archive_read_next_header(reader->archive, &reader->entry);
+	const char *problem = archive_error_string(reader->archive);
+
+	uselocale(before);
+	if (result == ARCHIVE_EOF)
+		return 0;
+	if (result != ARCHIVE_OK &&
+	    (result != ARCHIVE_WARN || !problem || !strstr(problem, "convert")))
+		return stream_archive_fail(reader->stream, reader->archive);
+	if (!archive_entry_pathname(reader->entry))
+		return dlfs_fail(EILSEQ,
+				 "an entry's name is not valid UTF-8, though it claims to be");
+	return 1;
+}
+
+/* libarchive takes an archive that is cut between two entries for a whole one. */
+static int check_tar_end(const struct reader *reader)
+{
+	if (archive_filter_bytes(reader->archive, 0) -
+		    archive_read_header_position(reader->archive) <
+	    TAR_END_MARKER_BYTES)
+		return dlfs_fail(EBADMSG, "truncated: the archive's end marker is missing");
+	return 0;
+}
+
+static int open_reader(struct reader *reader)
+{
+	struct stream *stream = reader->stream;
+
+	reader->locale = newlocale(LC_CTYPE_MASK, reader->is_tar ? "C" : "C.UTF-8", NULL);
+	if (!reader->locale)
+		reader->locale = newlocale(LC_CTYPE_MASK, "C", NULL);
+	reader->archive = archive_read_new();
+	if (!reader->locale || !reader->archive)
+		return pack_no_memory();
+	if (reader->is_tar) {
+		archive_read_support_format_tar(reader->archive);
+		/* As `cat` joins them. */
+		archive_read_set_format_option(reader->archive, "tar", "read_concatenated_archives",
+					       "1");
+		return stream_open_archive(stream, reader->archive);
+	}
+	if (stream->fd < 0) {
+		archive_read_support_format_zip_streamable(reader->archive);
+		return stream_open_archive(stream, reader->archive);
+	}
+	archive_read_support_format_zip_seekable(reader->archive);
+	if (lseek(stream->fd, 0, SEEK_SET) ||
+	    archive_read_open_fd(reader->archive, stream->fd, ZIP_READ_BYTES))
+		return dlfs_fail(EBADMSG,
+				 "truncated or damaged: the zip archive's index is missing");
+	return 0;
+}
+
+int scan_archive(const struct container *container, struct stream *stream, enum content content)
+{
+	size_t first_file = container->job->catalog.files.count;
+	struct reader reader = {
+		.container = container,
+		.job = container->job,
+		.stream = stream,
+		.is_tar = content == CONTENT_TAR,
+	};
+	int result = open_reader(&reader);
+
+	while (!result && (result = next_header(&reader)) > 0) {
+		const char *name = archive_entry_pathname(reader.entry);
+
+		result = fail_within(add_entry(&reader, name), name_of_text(name));
+	}
+	if (!result && reader.is_tar)
+		result = check_tar_end(&reader);
+	if (!result && stream->fd < 0)
+		result = stream_drain(stream);
+	if (!result)
+		result = links_follow(&reader.links, reader.job, first_file);
+	links_free(&reader.links);
+	archive_read_free(reader.archive);
+	if (reader.locale)
+		freelocale(reader.locale);
+	return result;
+}

@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: MIT
+/* Tells content apart, and takes off compression and text encodings. */
+#include "stream.h"
+
+#include <iconv.h>
+#include <zlib.h>
+
+#include "tfrecord.h"
+
+#define TAR_BLOCK_BYTES 512
+#define TAR_CHECKSUM_AT 148
+#define TAR_CHECKSUM_BYTES 8
+#define MOST_COMPRESSION_LAYERS 2
+#define GZIP_OR_ZLIB_WINDOW_BITS (MAX_WBITS + 32)
+
+static bool starts_with(struct dlfs_name bytes, const char *magic, size_t length)
+{
+	return bytes.length >= length && !memcmp(bytes.bytes, magic, length);
+}
+
+#define STARTS_WITH(bytes, literal) starts_with(bytes, literal, sizeof(literal) - 1)
+
+static bool is_record_header(struct dlfs_name bytes)
+{
+	uint32_t stored;
+
+	if (bytes.length < DLFS_RECORD_HEADER_BYTES)
+		return false;
+	memcpy(&stored, bytes.bytes + sizeof(uint64_t), sizeof(stored));
+	return le32toh(stored) == tfrecord_mask(dlfs_crc32c(0, bytes.bytes, sizeof(uint64_t)));
+}
+
+/* Old archives have no magic, but all have the checksum. An empty one is zeros. */
+static bool is_tar_header(struct dlfs_name bytes)
+{
+	char stored[TAR_CHECKSUM_BYTES + 1] = "";
+	unsigned long sum = 0;
+
+	if (bytes.length < TAR_BLOCK_BYTES)
+		return false;
+	memcpy(stored, bytes.bytes + TAR_CHECKSUM_AT, TAR_CHECKSUM_BYTES);
+	for (size_t at = 0; at < TAR_BLOCK_BYTES; at++)
+		sum += (unsigned char)bytes.bytes[at];
+	if (!sum)
+		return true;
+	for (size_t at = 0; at < TAR_CHECKSUM_BYTES; at++)
+		sum += (unsigned long)' ' - (unsigned char)stored[at];
+	return strtoul(stored, NULL, 8) == sum;
+}
+
+int stream_sniff(struct stream *stream, enum content *content)
+{
+	struct dlfs_name bytes;
+	int error = stream_peek(stream, TAR_BLOCK_BYTES, &bytes);
+
+	if (error)
+		return error;
+	/* Checksums first: a record's length or a file's name can look like any magic. */
+	if (!bytes.length)
+		*content = CONTENT_EMPTY;
+	else if (is_record_header(bytes))
+		*content = CONTENT_RECORDS;
+	else if (is_tar_header(bytes))
+		*content = CONTENT_TAR;
+	else if (STARTS_WITH(bytes, "PK\3\4") || STARTS_WITH(bytes, "PK\5\6"))
+		*content = CONTENT_ZIP;
+	else if (STARTS_WITH(bytes, "\x1f\x8b") || STARTS_WITH(bytes, "\x78\x01") ||
+		 STARTS_WITH(bytes, "\x78\x5e") || STARTS_WITH(bytes, "\x78\x9c") ||
+		 STARTS_WITH(bytes, "\x78\xda"))
+		*content = CONTENT_GZIP;
+	else if (STARTS_WITH(bytes, "\3757zXZ\0") || STARTS_WITH(bytes, "\x28\xb5\x2f\xfd") ||
+		 STARTS_WITH(bytes, "\x50\x2a\x4d\x18") || STARTS_WITH(bytes, "\x04\x22\x4d\x18") ||
+		 (STARTS_WITH(bytes, "BZh") && bytes.length > 10 &&
+		  !memcmp(bytes.bytes + 4, "1AY&SY", 6)))
+		*content = CONTENT_COMPRESSED;
+	else
+		*content = CONTENT_OTHER;
+	return 0;
+}
+
+/* libarchive does not check a gzip file's CRC, and knows no bare zlib stream. */
+struct inflater {
+	z_stream zlib;
+	bool between_members;
+};
+
+static ssize_t produce_inflated(struct stream *stream, void *buffer, size_t length)
+{
+	struct inflater *inflater = stream->context;
+	z_stream *zlib = &inflater->zlib;
+
+	zlib->next_out = buffer;
+	zlib->avail_out = (uInt)length;
+	while (zlib->avail_out == length) {
+		struct dlfs_name input;
+		int result = stream_peek(stream->below, 1, &input);
+
+		if (result)
+			return result;
+		if (!input.length && inflater->between_members)
+			return 0;
+		/* Tape blocking pads with zeros. */
+		if (inflater->between_members && !input.bytes[0]) {
+			stream_consume(stream->below, 1);
+			continue;
+		}
+		zlib->next_in = (Bytef *)input.bytes;
+		zlib->avail_in = input.length;
+		result = inflate(zlib, Z_NO_FLUSH);
+		stream_consume(stream->below, input.length - zlib->avail_in);
+		inflater->between_members = result == Z_STREAM_END;
+		if (result == Z_STREAM_END)
+			inflateReset(zlib);
+		else if (result == Z_MEM_ERROR)
+			return pack_no_memory();
+		else if (result == Z_BUF_ERROR)
+			return dlfs_fail(EBADMSG, "truncated: the compressed data end early");
+		else if (result != Z_OK)
+			return dlfs_fail(EBADMSG, "damaged compressed data (%s)",
+					 zlib->msg ? zlib->msg : "a dictionary is needed");
+	}
+	return (ssize_t)(length - zlib->avail_out);
+}
+
+static void release_inflater(struct stream *stream)
+{
+	inflateEnd(&((struct inflater *)stream->context)->zlib);
+	free(stream->context);
+}
+
+static int add_inflater(struct stream **stream)
+{
+	int error = stream_create(stream, produce_inflated, NULL);
+	struct inflater *inflater;
+
+	if (error)
+		return error;
+	inflater = calloc(1, sizeof(*inflater));
+	if (!inflater)
+		return pack_no_memory();
+	(*stream)->context = inflater;
+	(*stream)->release = release_inflater;
+	return inflateInit2(&inflater->zlib, GZIP_OR_ZLIB_WINDOW_BITS) ? pack_no_memory() : 0;
+}
+
+static ssize_t produce_filtered(struct stream *stream, void *buffer, size_t length)
+{
+	la_ssize_t got = archive_read_data(stream->context, buffer, length);
+
+	return got < 0 ? stream_archive_fail(stream->below, stream->context) : got;
+}
+
+static void release_filter(struct stream *stream)
+{
+	archive_read_free(stream->context);
+}
+
+/* A reader of its own, since a tar reader would stop short of the last checksum. */
+static int add_filter(struct stream **stream)
+{
+	int error = stream_create(stream, produce_filtered, NULL);
+	struct archive_entry *entry;
+	struct archive *archive;
+
+	if (error)
+		return error;
+	archive = archive_read_new();
+	if (!archive)
+		return pack_no_memory();
+	(*stream)->context = archive;
+	(*stream)->release = release_filter;
+	archive_read_support_filter_xz(archive);
+	archive_read_support_filter_zstd(archive);
+	archive_read_support_filter_bzip2(archive);
+	archive_read_support_filter_lz4(archive);
+	archive_read_support_format_raw(archive);
+	error = stream_open_archive((*stream)->below, archive);
+	if (!error && archive_read_next_header(archive, &entry))
+		error = stream_archive_fail((*stream)->below, archive);
+	return error;
+}
+
+int stream_decompress(struct stream **stream, enum content *content)
+{
+	for (int layers = 0;; layers++) {
+		int error = stream_sniff(*stream, content);
+
+		if (error || (*content != CONTENT_GZIP && *content != CONTENT_COMPRESSED))
+			return error;
+		if (layers == MOST_COMPRESSION_LAYERS)
+			return dlfs_fail(EBADMSG, "damaged, or compressed more than %d times over",
+					 MOST_COMPRESSION_LAYERS);
+		error = *content == CONTENT_GZIP ? add_inflater(stream) : add_filter(stream);
+		if (error)
+			return error;
+	}
+}
+
+static ssize_t produce_utf8(struct stream *stream, void *buffer, size_t length)
+{
+	const size_t longest_character = 4;
+	size_t room = length, left;
+	struct dlfs_name input;
+	char *in, *out = buffer;
+	int error = stream_peek(stream->below, longest_character, &input);
+
+	if (error || !input.length)
+		return error;
+	in = (char *)input.bytes;
+	left = input.length;
+	iconv(stream->context, &in, &left, &out, &room);
+	stream_consume(stream->below, input.length - left);
+	return room < length ? (ssize_t)(length - room) :
+			       dlfs_fail(EILSEQ, "not valid UTF-16 text");
+}
+
+static void release_converter(struct stream *stream)
+{
+	iconv_close(stream->context);
+}
+
+/* Without a mark, the zero bytes of the first two characters tell. */
+static const char *utf16_encoding(struct dlfs_name start)
+{
+	const char *bytes = start.bytes;
+
+	if (STARTS_WITH(start, "\xff\xfe") ||
+	    (start.length >= 4 && bytes[0] && !bytes[1] && bytes[2] && !bytes[3]))
+		return "UTF-16LE";
+	if (STARTS_WITH(start, "\xfe\xff") ||
+	    (start.length >= 4 && !bytes[0] && bytes[1] && !bytes[2] && bytes[3]))
+		return "UTF-16BE";
+	return NULL;
+}
+
+int stream_decode_text(struct stream **stream)
+{
+	struct dlfs_name start;
+	int error = stream_peek(*stream, 4, &start);
+	const char *encoding = error ? NULL : utf16_encoding(start);
+
+	if (encoding) {
+		error = stream_create(stream, produce_utf8, NULL);
+		if (error)
+			return error;
+		(*stream)->context = iconv_open("UTF-8", encoding);
+		if ((intptr_t)(*stream)->context == -1)
+			return dlfs_fail(errno, "cannot read %s text: %s", encoding,
+					 strerror(errno));
+		(*stream)->release = release_converter;
+		error = stream_peek(*stream, 4, &start);
+	}
+	if (!error && STARTS_WITH(start, "\xef\xbb\xbf"))
+		stream_consume(*stream, 3);
+	return error;
+}

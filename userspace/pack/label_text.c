@@ -1,0 +1,95 @@
+// SPDX-License-Identifier: MIT
+#include "label_text.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+static uint32_t skip_digits(struct dlfs_name text, uint32_t at)
+{
+	while (at < text.length && isdigit((unsigned char)text.bytes[at]))
+		at++;
+	return at;
+}
+
+static bool is_one_of(struct dlfs_name text, uint32_t at, const char *characters)
+{
+	return at < text.length && text.bytes[at] && strchr(characters, text.bytes[at]);
+}
+
+enum label_form label_form_of(struct dlfs_name text)
+{
+	static const char *const missing[] = {
+		"na", "n/a", "#n/a", "nan", "null", "none", "-", "?"
+	};
+	uint32_t first = is_one_of(text, 0, "+-"), point = skip_digits(text, first), end = point;
+
+	if (!text.length)
+		return LABEL_FORM_EMPTY;
+	for (size_t index = 0; index < ARRAY_SIZE(missing); index++)
+		if (strlen(missing[index]) == text.length &&
+		    !strncasecmp(text.bytes, missing[index], text.length))
+			return LABEL_FORM_MISSING;
+	if (point == first)
+		return LABEL_FORM_NAME;
+	if (point == text.length)
+		return LABEL_FORM_WHOLE;
+	while (is_one_of(text, end, ".,") && skip_digits(text, end + 1) > end + 1)
+		end = skip_digits(text, end + 1);
+	if (end < text.length)
+		return LABEL_FORM_NAME;
+	for (uint32_t at = point + 1; at < end; at++)
+		if (text.bytes[at] != '0')
+			return LABEL_FORM_DECIMAL;
+	/* 1.000 may be one or a thousand. */
+	return end - point == 4 ? LABEL_FORM_DECIMAL : LABEL_FORM_WHOLE;
+}
+
+static int label_from_number(struct dlfs_name text, struct pack_file *file)
+{
+	uint32_t at = is_one_of(text, 0, "+-"), end = skip_digits(text, at);
+	int64_t value = 0;
+
+	for (; at < end && value <= INT32_MAX; at++)
+		value = value * 10 + (text.bytes[at] - '0');
+	if (text.bytes[0] == '-')
+		value = -value;
+	if (value < DLFS_NO_LABEL || value > INT32_MAX)
+		return dlfs_fail(ERANGE, "the label %.*s is not between -1 and %d",
+				 NAME_ARGUMENTS(text), INT32_MAX);
+	file->label_kind = LABEL_NUMBER;
+	file->label = (int32_t)value;
+	return 0;
+}
+
+int label_from_text(struct job *job, struct dlfs_name text, struct pack_file *file)
+{
+	enum label_form form = label_form_of(text);
+	const char *class_file = job->options->class_file;
+	uint32_t row;
+	int error;
+
+	if (text.length > DLFS_MAX_NAME_BYTES)
+		return dlfs_fail(ENAMETOOLONG,
+				 "the label %.40s... is longer than the limit, %u bytes",
+				 text.bytes, DLFS_MAX_NAME_BYTES);
+	if (!class_file || names_find(&job->classes, 0, text) == PACK_NONE) {
+		if (form == LABEL_FORM_EMPTY)
+			return label_from_number(name_of_text("-1"), file);
+		if (form == LABEL_FORM_WHOLE)
+			return label_from_number(text, file);
+		if (class_file)
+			return dlfs_fail(EINVAL, "the class \"%.*s\" is not in %s",
+					 NAME_ARGUMENTS(text), class_file);
+		if (form == LABEL_FORM_DECIMAL)
+			return dlfs_fail(
+				EINVAL,
+				"the label %.*s is not plainly a whole number; if it is a class's name, list the classes with --classes",
+				NAME_ARGUMENTS(text));
+	}
+	error = names_add(&job->catalog.label_names, 0, text, &row);
+	if (error)
+		return error;
+	file->label_kind = LABEL_NAME;
+	file->label = (int32_t)row;
+	return 0;
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef PACK_LABEL_TEXT_H
+#define PACK_LABEL_TEXT_H
+
+#include "job.h"
+
+enum label_form {
+	LABEL_FORM_EMPTY,
+	LABEL_FORM_WHOLE,   /* 3, or 3.0 as a spreadsheet may save it */
+	LABEL_FORM_DECIMAL, /* any other number */
+	LABEL_FORM_MISSING, /* NA and the like; among names, a name */
+	LABEL_FORM_NAME,
+};
+
+enum label_form label_form_of(struct dlfs_name text);
+
+/* Sets a file's label from a whole number or a class name. */
+int label_from_text(struct job *job, struct dlfs_name text, struct pack_file *file);
+
+#endif

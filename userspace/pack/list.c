@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+/* A list file as a source. */
+#include "container.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "table.h"
+
+/* A file that lies outside the list's root. Its name depends on where all the others lie. */
+struct outsider {
+	struct pack_file file;
+	size_t texts; /* its absolute path, then the path as listed, each with a zero byte */
+};
+
+struct list {
+	const struct container *container;
+	struct job *job;
+	struct pack_source *source;
+	char root[PATH_MAX]; /* absolute, without the leading slash */
+	ARRAY_OF(struct outsider) outsiders;
+	byte_array texts;
+	struct clean_path clean;
+};
+
+/* --strip takes off what does not apply here, such as C:/Users/me/. */
+static const char *stripped(const struct list *list, struct dlfs_name path)
+{
+	for (uint32_t left = list->job->options->strip; left && path.length;) {
+		struct dlfs_name name = path_take_name(&path);
+
+		left -= name.length && !name_is(name, ".");
+	}
+	return path.bytes;
+}
+
+static enum path_match find_on_disk(void *context, struct dlfs_name path)
+{
+	const struct list *list = context;
+	struct stat status;
+
+	if (fstatat(list->source->folder_fd, stripped(list, path), &status, 0) ||
+	    S_ISDIR(status.st_mode))
+		return PATH_UNKNOWN;
+	return PATH_EXISTS;
+}
+
+static int set_root(struct list *list, const char *folder)
+{
+	char absolute[PATH_MAX];
+	int fd = realpath(folder, absolute) ? open(absolute, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return dlfs_fail(ECANCELED, "%s: %s", folder, strerror(errno));
+	if (list->source->folder_fd >= 0)
+		close(list->source->folder_fd);
+	list->source->folder_fd = fd;
+	snprintf(list->root, sizeof(list->root), "%s", absolute + 1);
+	return 0;
+}
+
+/* Paths start beside the list or, failing that, in the working folder. */
+static int detect_root(struct list *list, struct table *table)
+{
+	const char *root = list->job->options->list_root, *path = list->source->path;
+	const char *slash = S_ISREG(list->source->status.st_mode) ? strrchr(path, '/') : NULL;
+	char beside[PATH_MAX];
+	struct dlfs_name first = name_of_text("");
+	int error;
+
+	snprintf(beside, sizeof(beside), "%.*s", slash ? (int)(slash + 1 - path) : 1,
+		 slash ? path : ".");
+	error = set_root(list, root ? root : beside);
+	if (!error)
+		error = table_detect(table);
+	if (error == -ENOENT && !root) {
+		error = set_root(list, ".");
+		if (!error)
+			error = table_detect(table);
+	}
+	if (error != -ENOENT)
+		return error;
+	lines_rewind(&table->lines, true);
+	for (int line = 0; line < 2 || !first.length; line++)
+		if (lines_next(&table->lines, &first) <= 0)
+			break;
+	return dlfs_fail(
+		ENOENT,
+		"it is no archive, and as a list it names no file that exists below %s (line %u is \"%.*s\"); --root says where its paths start",
+		root ? root : beside, table->lines.number, (int)MIN(first.length, 200),
+		first.bytes);
+}
+
+/* `inner` is the path below the list's folder in the volume. */
+static int add_file(struct list *list, struct pack_file file, struct dlfs_name inner,
+		    const char *disk_path)
+{
+	struct clean_path path;
+	int error = path_clean(&path, list->container->folder, inner, 0);
+
+	if (list->source->is_read_by_all && !job_owns(list->job, file.line))
+		return 0;
+	if (!error)
+		file.kind = filter_file(list->job, clean_path_name(&path));
+	if (!error && file.kind == FILE_DROPPED)
+		return 0;
+	if (!error)
+		error = catalog_place_file(&list->job->catalog, &file, clean_path_name(&path),
+					   disk_path);
+	if (!error)
+		error = catalog_add_file(&list->job->catalog, &file);
+	progress_add(&list->job->progress, 1);
+	return error ? dlfs_fail(-error, "line %u: %s", file.line, dlfs_error()) : 0;
+}
+
+static bool lies_below(struct dlfs_name path, struct dlfs_name folder)
+{
+	return !folder.length || (path.length > folder.length && path.bytes[folder.length] == '/' &&
+				  !memcmp(path.bytes, folder.bytes, folder.length));
+}
+
+static struct dlfs_name below(struct dlfs_name path, struct dlfs_name folder)
+{
+	return name_of(path.bytes + folder.length, path.length - folder.length);
+}
+
+/* For a path that is absolute or has a "..". */
+static int add_roundabout_file(struct list *list, struct pack_file file, const char *path)
+{
+	struct outsider outsider = { file, list->texts.count };
+	char joined[2 * PATH_MAX + 2];
+	struct dlfs_name absolute;
+	int error;
+
+	snprintf(joined, sizeof(joined), "%s/%s", path[0] == '/' ? "" : list->root, path);
+	error = path_clean(&list->clean, name_of_text(""), name_of_text(joined), 0);
+	if (error)
+		return error;
+	absolute = clean_path_name(&list->clean);
+	if (list->root[0] && lies_below(absolute, name_of_text(list->root)))
+		return add_file(list, file, below(absolute, name_of_text(list->root)), path);
+	error = byte_array_append(&list->texts, absolute.bytes, absolute.length + 1);
+	if (!error)
+		error = byte_array_append(&list->texts, path, strlen(path) + 1);
+	return error ? error : array_push(&list->outsiders, outsider);
+}
+
+/* They are named from the deepest folder that holds them all. */
+static int add_outsiders(struct list *list)
+{
+	struct dlfs_name common;
+	int error = 0;
+
+	if (!list->outsiders.count)
+		return 0;
+	common = path_folder(name_of_text(list->texts.items));
+	for (size_t index = 0; index < list->outsiders.count; index++)
+		while (!lies_below(
+			name_of_text(list->texts.items + list->outsiders.items[index].texts),
+			common))
+			common = path_folder(common);
+	for (size_t index = 0; index < list->outsiders.count && !error; index++) {
+		const struct outsider *outsider = &list->outsiders.items[index];
+		struct dlfs_name absolute = name_of_text(list->texts.items + outsider->texts);
+
+		error = add_file(list, outsider->file, below(absolute, common),
+				 absolute.bytes + absolute.length + 1);
+	}
+	return error;
+}
+
+static int add_row(struct list *list, const struct table_row *row)
+{
+	const char *path = stripped(list, row->path);
+	struct pack_file file = row->labelled;
+
+	if (strlen(path) > DLFS_MAX_PATH_BYTES)
+		return dlfs_fail(ENAMETOOLONG,
+				 "line %u: the path is longer than the limit, %u bytes", row->line,
+				 DLFS_MAX_PATH_BYTES);
+	file.store = STORE_DISK;
+	file.source = list->container->source;
+	file.line = row->line;
+	file.is_link = true;
+	if (path[0] == '/' || strstr(path, ".."))
+		return add_roundabout_file(list, file, path);
+	if (!path[strspn(path, "./")])
+		return dlfs_fail(EINVAL, "line %u: \"%s\" names no file", row->line,
+				 row->path.bytes);
+	return add_file(list, file, name_of_text(path), NULL);
+}
+
+int scan_list(const struct container *container, struct stream **stream)
+{
+	struct job *job = container->job;
+	struct list list = { .container = container,
+			     .job = job,
+			     .source = &job->sources.items[container->source] };
+	struct table table = { .job = job, .oracle = find_on_disk, .context = &list };
+	struct table_row row;
+	int result = table_open(&table, stream);
+
+	if (!result)
+		result = detect_root(&list, &table);
+	while (!result && (result = table_next(&table, &row)) > 0)
+		result = add_row(&list, &row);
+	if (!result)
+		result = add_outsiders(&list);
+	table_close(&table);
+	free(list.outsiders.items);
+	free(list.texts.items);
+	return result;
+}

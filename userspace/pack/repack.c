@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: MIT
+/* Another volume as a source. Its samples keep their labels, fields, records and links. */
+#include "scan.h"
+
+#include "path.h"
+#include "volume.h"
+
+struct repacker {
+	struct job *job;
+	uint32_t source;
+	const struct dlfs_directory *dir;
+	char base[PACK_PATH_BYTES]; /* the folder that it goes into */
+	size_t base_length;
+	uint32_t *first_links;	/* by id: the lowest id that shares its bytes */
+	struct clean_path path; /* of the node in hand */
+};
+
+static int find_path(struct repacker *repacker, uint32_t node)
+{
+	char buffer[PACK_PATH_BYTES], *path;
+
+	if (dlfs_node_path(repacker->dir, node, buffer, sizeof(buffer), &path))
+		return dlfs_damaged("the path of node", node);
+	return path_clean(&repacker->path, name_of(repacker->base, repacker->base_length),
+			  name_of_text(path), 0);
+}
+
+static int find_links(struct repacker *repacker)
+{
+	const struct dlfs_directory *dir = repacker->dir;
+	uint32_t last = PACK_NONE;
+
+	repacker->first_links = calloc((size_t)dir->sample_count + 1, sizeof(uint32_t));
+	if (!repacker->first_links)
+		return pack_no_memory();
+	for (uint32_t id = 0; id < dir->sample_count; id++)
+		repacker->first_links[id] = id;
+	for (uint32_t slot = 0; slot < dir->sample_count; slot++) {
+		uint32_t id = le32toh(dir->placement[slot]);
+
+		if (id >= dir->sample_count)
+			return dlfs_damaged("slot", slot);
+		if (!(le64toh(dir->entries[id].extent) >> DLFS_ENTRY_START_BITS))
+			continue;
+		if (last != PACK_NONE &&
+		    !memcmp(&dir->entries[id], &dir->entries[last], sizeof(*dir->entries)))
+			repacker->first_links[id] = last;
+		else
+			last = id;
+	}
+	return 0;
+}
+
+static int take_label(const struct repacker *repacker, uint32_t id, struct pack_file *file)
+{
+	const struct dlfs_directory *dir = repacker->dir;
+	int64_t label = dlfs_label_of(dir, id);
+	struct dlfs_name name;
+	uint32_t row = 0;
+	int error;
+
+	file->label_kind = LABEL_NUMBER;
+	file->label = (int32_t)MAX(label, DLFS_NO_LABEL);
+	if (label < 0 || (uint64_t)label >= dir->rows[DLFS_SECTION_CLASSES])
+		return 0;
+	if (dlfs_string_get(dir, dir->classes[label], &name))
+		return dlfs_damaged("class", label);
+	error = names_add(&repacker->job->catalog.label_names, 0, name, &row);
+	file->label_kind = LABEL_NAME;
+	file->label = (int32_t)row;
+	return error;
+}
+
+/* Describes a node whose path has been found. */
+static int describe(const struct repacker *repacker, uint32_t node, enum file_kind kind,
+		    struct pack_file *file)
+{
+	struct dlfs_view view;
+
+	if (dlfs_file_get(repacker->dir, node, &view))
+		return dlfs_damaged("node", node);
+	*file = (struct pack_file){ .size = view.length,
+				    .locator = node,
+				    .kind = kind,
+				    .store = STORE_VOLUME,
+				    .source = repacker->source };
+	return node < repacker->dir->sample_count ? take_label(repacker, node, file) : 0;
+}
+
+static int add_named(struct repacker *repacker, struct pack_file *file)
+{
+	struct catalog *catalog = &repacker->job->catalog;
+	int error = catalog_place_file(catalog, file, clean_path_name(&repacker->path), NULL);
+
+	progress_add(&repacker->job->progress, 1);
+	return error ? error : catalog_add_file(catalog, file);
+}
+
+static int add_field(struct repacker *repacker, uint32_t number, uint32_t key)
+{
+	const struct dlfs_directory *dir = repacker->dir;
+	struct pack_file file;
+	struct dlfs_view view;
+	struct dlfs_name name;
+	int error;
+
+	if (number >= dir->view_count || dlfs_view_get(dir, number, &view) ||
+	    view.kind != DLFS_VIEW_FIELD || view.field >= dir->rows[DLFS_SECTION_FIELD_NAMES] ||
+	    dlfs_string_get(dir, dir->field_names[view.field], &name))
+		return dlfs_damaged("view", number);
+	error = find_path(repacker, dlfs_view_node(dir, number));
+	if (!error)
+		error = describe(repacker, dlfs_view_node(dir, number), FILE_FIELD, &file);
+	if (!error)
+		error = catalog_add_field_name(&repacker->job->catalog, name, &file.field);
+	file.key = key;
+	return error ? error : add_named(repacker, &file);
+}
+
+static int add_key(struct repacker *repacker, uint32_t id, struct pack_file *file)
+{
+	const struct dlfs_directory *dir = repacker->dir;
+	uint32_t key = (uint32_t)repacker->job->catalog.files.count;
+	int error;
+
+	if (!dir->rows[DLFS_SECTION_FIELD_STARTS] ||
+	    le32toh(dir->field_starts[id + 1]) > dir->rows[DLFS_SECTION_FIELD_VIEWS])
+		return dlfs_damaged("the fields of sample", id);
+	file->kind = FILE_KEY;
+	file->store = STORE_NONE;
+	file->size = 0;
+	error = add_named(repacker, file);
+	for (uint32_t at = le32toh(dir->field_starts[id]);
+	     at < le32toh(dir->field_starts[id + 1]) && !error; at++)
+		error = add_field(repacker, le32toh(dir->field_views[at]), key);
+	return error;
+}
+
+static int add_sample(struct repacker *repacker, uint32_t id)
+{
+	enum dlfs_role role = dlfs_node_role(repacker->dir, id);
+	uint32_t first_link = repacker->first_links[id];
+	struct pack_file file;
+	int error;
+
+	if (role == DLFS_ROLE_RECORD ||
+	    !job_owns(repacker->job, le32toh(repacker->dir->entries[id].chunk)))
+		return 0;
+	error = find_path(repacker, id);
+	if (!error)
+		error = describe(repacker, id,
+				 filter_file(repacker->job, clean_path_name(&repacker->path)),
+				 &file);
+	if (error || file.kind == FILE_DROPPED)
+		return error;
+	if (role == DLFS_ROLE_KEY)
+		return add_key(repacker, id, &file);
+	file.locator = first_link;
+	file.is_link = first_link != id;
+	return add_named(repacker, &file);
+}
+
+static int add_records(struct repacker *repacker, const struct dlfs_view *view)
+{
+	struct pack_file whole = { .kind = FILE_RECORDS, .source = repacker->source }, record;
+	int error = add_named(repacker, &whole);
+
+	for (uint32_t number = 0; number < view->record_count && !error; number++) {
+		error = describe(repacker, view->entry + number, FILE_RECORD, &record);
+		if (error)
+			break;
+		record.folder = whole.folder;
+		record.name_offset = whole.name_offset;
+		record.name_length = whole.name_length;
+		record.record_number = number;
+		record.record_checksum =
+			le32toh(repacker->dir->records[view->offset + number].data_checksum);
+		error = catalog_add_file(&repacker->job->catalog, &record);
+	}
+	return error;
+}
+
+static int add_view(struct repacker *repacker, uint32_t number)
+{
+	uint32_t node = dlfs_view_node(repacker->dir, number);
+	struct pack_file file;
+	struct dlfs_view view;
+	int error;
+
+	if (dlfs_view_get(repacker->dir, number, &view))
+		return dlfs_damaged("view", number);
+	if (view.kind == DLFS_VIEW_FIELD || !job_owns(repacker->job, number))
+		return 0;
+	error = find_path(repacker, node);
+	if (error || filter_file(repacker->job, clean_path_name(&repacker->path)) == FILE_DROPPED)
+		return error;
+	if (view.kind == DLFS_VIEW_RECORDS)
+		return add_records(repacker, &view);
+	error = describe(repacker, node, FILE_AUXILIARY, &file);
+	return error ? error : add_named(repacker, &file);
+}
+
+static int add_folder(struct repacker *repacker, uint32_t index)
+{
+	int error = find_path(repacker, dlfs_folder_node(repacker->dir, index));
+	struct dlfs_name path = clean_path_name(&repacker->path);
+	uint32_t folder;
+
+	if (error || !filter_keeps_folder(repacker->job, path))
+		return error;
+	return catalog_add_folders(&repacker->job->catalog, path, &folder);
+}
+
+/* So that a model trained on the old volume still fits the labels. */
+static int keep_class_numbers(const struct repacker *repacker)
+{
+	const struct dlfs_directory *dir = repacker->dir;
+	int error = 0;
+
+	for (uint64_t label = 0; label < dir->rows[DLFS_SECTION_CLASSES] && !error; label++) {
+		struct dlfs_name name;
+		uint32_t row;
+
+		if (dlfs_string_get(dir, dir->classes[label], &name))
+			return dlfs_damaged("class", label);
+		error = names_add(&repacker->job->classes, 0, name, &row);
+	}
+	return error;
+}
+
+int scan_volume(struct job *job, uint32_t index)
+{
+	const struct pack_source *source = &job->sources.items[index];
+	const struct dlfs_directory *dir = &source->volume->dir;
+	struct repacker repacker = { .job = job, .source = index, .dir = dir };
+	size_t length = catalog_join(&job->catalog, PACK_ROOT, source->folder, name_of_text(""),
+				     repacker.base);
+	int error = find_links(&repacker);
+
+	repacker.base_length = length - (length > 0);
+	job_note_permissions(job, &(struct stat){ .st_mode = le32toh(dir->header->mode),
+						  .st_gid = le32toh(dir->header->gid) });
+	if (!error && !job->options->class_file)
+		error = keep_class_numbers(&repacker);
+	for (uint32_t folder = 0; folder < dir->folder_count && !error; folder++)
+		error = add_folder(&repacker, folder);
+	for (uint32_t id = 0; id < dir->sample_count && !error; id++)
+		error = add_sample(&repacker, id);
+	for (uint32_t view = 0; view < dir->view_count && !error; view++)
+		error = add_view(&repacker, view);
+	free(repacker.first_links);
+	return error ? dlfs_fail(-error, "%s: %s", source->path, dlfs_error()) : 0;
+}

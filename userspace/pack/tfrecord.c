@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+/* Each record of a TFRecord file is a sample. Both of its checksums are verified. */
+#include "tfrecord.h"
+
+#include <inttypes.h>
+
+#include "container.h"
+#include "spill.h"
+
+struct record_reader {
+	struct stream *stream;
+	uint32_t checksum;
+};
+
+static int read_exactly(struct stream *stream, void *buffer, size_t length)
+{
+	ssize_t got = stream_read(stream, buffer, length);
+
+	if (got < 0)
+		return (int)got;
+	return (size_t)got == length ? 0 : dlfs_fail(EBADMSG, "the file is truncated");
+}
+
+static int read_data(void *context, void *buffer, size_t length)
+{
+	struct record_reader *reader = context;
+	int error = read_exactly(reader->stream, buffer, length);
+
+	if (!error)
+		reader->checksum = dlfs_crc32c(reader->checksum, buffer, length);
+	return error;
+}
+
+static int check_in_place(struct record_reader *reader, uint64_t length)
+{
+	while (length) {
+		struct dlfs_name bytes;
+		int error = stream_peek(reader->stream, 1, &bytes);
+
+		if (error || !bytes.length)
+			return error ? error : dlfs_fail(EBADMSG, "the file is truncated");
+		bytes.length = (uint32_t)MIN(bytes.length, length);
+		reader->checksum = dlfs_crc32c(reader->checksum, bytes.bytes, bytes.length);
+		stream_consume(reader->stream, bytes.length);
+		length -= bytes.length;
+	}
+	return 0;
+}
+
+/* `record` comes with all but its size, store and checksum. */
+static int add_record(const struct container *container, struct stream *stream,
+		      struct pack_file record)
+{
+	struct record_reader reader = { .stream = stream };
+	struct __attribute__((packed)) {
+		uint64_t length;
+		uint32_t checksum;
+	} header;
+	uint32_t footer;
+	int error = read_exactly(stream, &header, sizeof(header));
+
+	if (error)
+		return error;
+	record.size = le64toh(header.length);
+	if (le32toh(header.checksum) != tfrecord_length_checksum(record.size))
+		return dlfs_fail(EBADMSG, "its length fails its checksum");
+	if (record.size > DLFS_MAX_ENTRY_BYTES)
+		return dlfs_fail(EFBIG, "larger than the limit for a sample, 16 TiB");
+	if (stream->fd >= 0 && container->can_reopen && record.size >= IN_PLACE_FROM_BYTES) {
+		record.store = STORE_RANGE;
+		record.locator = stream->position;
+		error = check_in_place(&reader, record.size);
+	} else {
+		error = spill_file(container->job, &record, read_data, &reader);
+	}
+	if (!error)
+		error = read_exactly(stream, &footer, sizeof(footer));
+	if (error)
+		return error;
+	record.record_checksum = le32toh(footer);
+	if (record.record_checksum != tfrecord_mask(reader.checksum))
+		return dlfs_fail(EBADMSG, "its data fail their checksum");
+	progress_add(&container->job->progress, 1);
+	return catalog_add_file(&container->job->catalog, &record);
+}
+
+/* The mount shows a compressed file as it is once expanded. */
+static struct dlfs_name shown_name(const struct container *container, const struct stream *stream)
+{
+	static const char *const suffixes[] = { ".gz", ".gzip", ".zlib", ".zz", ".z",
+						".xz", ".zst",	".bz2",	 ".lz4" };
+
+	for (size_t index = 0; stream->below && index < ARRAY_SIZE(suffixes); index++)
+		if (name_has_suffix(container->name, suffixes[index]))
+			return name_stem(container->name, true);
+	return container->name;
+}
+
+int scan_records(const struct container *container, struct stream *stream)
+{
+	struct catalog *catalog = &container->job->catalog;
+	struct pack_file file = { .kind = FILE_RECORDS, .source = container->source };
+	int error = catalog_add_folders(catalog, container->folder, &file.folder);
+	struct dlfs_name next;
+
+	if (!error)
+		error = catalog_name_file(catalog, &file, shown_name(container, stream), NULL);
+	if (!error)
+		error = catalog_add_file(catalog, &file);
+	file.kind = FILE_RECORD;
+	for (; !error && !(error = stream_peek(stream, 1, &next)) && next.length;
+	     file.record_number++) {
+		uint64_t position = stream->position;
+
+		error = add_record(container, stream, file);
+		if (error)
+			error = dlfs_fail(-error, "record %u, at byte %" PRIu64 ": %s",
+					  file.record_number, position, dlfs_error());
+	}
+	return error;
+}
