@@ -104,6 +104,20 @@ struct invocation parse_arguments(int argc, char **argv, const struct syntax *sy
 	exit_with_usage(syntax);
 }
 
+int next_option(int argc, char **argv, const struct option *options, const char *help)
+{
+	const struct syntax syntax = { .help = help };
+	int option = getopt_long(argc, argv, ":h", options, NULL);
+
+	if (option == 'h') {
+		fputs(help, stdout);
+		exit(0);
+	}
+	if ((option == ':' || option == '?') && take_option(option, argv, &syntax, NULL))
+		exit_with_usage(&syntax);
+	return option;
+}
+
 struct dlfs_volume *open_volume(const struct invocation *invocation)
 {
 	struct dlfs_volume *volume;

@@ -2,6 +2,7 @@ TARGETS += $(BUILD)/bin/dlfs
 
 # Other parts add their commands' objects to COMMAND_OBJECTS and their libraries to COMMAND_LIBS.
 COMMAND_OBJECTS += $(call objects,$(wildcard userspace/dlfs/*.c))
+COMMAND_LIBS += -luuid
 
 .SECONDEXPANSION:
 $(BUILD)/bin/dlfs: $$(COMMAND_OBJECTS) $(LIBRARY_ARCHIVE)

@@ -14,6 +14,10 @@ static const struct command {
 	{ "cat", command_cat, "write a file of a volume to standard output" },
 	{ "extract", command_extract, "copy a volume's files into a folder" },
 	{ "read", command_read, "read and verify one shuffled epoch" },
+	{ "export", command_export, "share members over NVMe-oF" },
+	{ "unexport", command_unexport, "stop sharing them" },
+	{ "connect", command_connect, "reach the members that other hosts share" },
+	{ "disconnect", command_disconnect, "drop those connections" },
 };
 
 static void print_help(FILE *stream)

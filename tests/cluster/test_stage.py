@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: MIT
+"""dlfs-stage under Open MPI, packing image files on this machine."""
+
+import json
+
+import pytest
+from cluster_lab import MPI_ENVIRONMENT, MPIRUN, read_tree
+
+EPOCH = {"SOURCE_DATE_EPOCH": "1700000000"}
+
+
+@pytest.fixture(scope="module")
+def source(make_tree):
+    files = {f"train/class{n % 7}/{n}.bin": 300 + 97 * n % 30_000 for n in range(900)}
+    files |= {f"val/class{n % 7}/{n}.bin": 5_000 for n in range(100)}
+    return make_tree(files | {"train/class0/empty": 0, "train/class1/large": (3 << 20) + 5})
+
+
+@pytest.fixture(scope="module")
+def stage(run):
+    def stage(ranks, *words, **keywords):
+        command = [*MPIRUN, "-n", ranks, "dlfs-stage", *words]
+        return run(*command, env=MPI_ENVIRONMENT | EPOCH, **keywords)
+
+    return stage
+
+
+def images(folder, count):
+    return [folder / f"{index}.img" for index in range(count)]
+
+
+def joined(paths):
+    return ",".join(map(str, paths))
+
+
+@pytest.mark.parametrize(
+    ("ranks", "members", "options"),
+    [
+        (1, 1, []),
+        (3, 3, ["--replicas", 2, "--replicas", "val=all"]),
+        (5, 2, ["--compress", "zstd"]),
+    ],
+    ids=["alone", "replicas", "clients-and-compression"],
+)
+def test_members_equal_those_of_mkfs(stage, pack, source, tmp_path, ranks, members, options):
+    staged = images(tmp_path, members)
+    stage(ranks, "--from", source, "--name", "set", "--device", joined(staged), *options)
+    packed = pack(source, "--name", "set", *options, members=members, env=EPOCH)
+    for ours, theirs in zip(staged, packed, strict=True):
+        assert ours.read_bytes() == theirs.read_bytes()
+
+
+def test_order_and_bytes_do_not_depend_on_the_ranks(run, stage, pack, source, tmp_path):
+    staged = images(tmp_path, 4)
+    stage(4, "--from", source, "--device", joined(staged))
+    orders = [
+        run("dlfs", "read", volume, "--seed", 5, "--list").stdout
+        for volume in (staged[0], pack(source)[0])
+    ]
+    assert orders[0] == orders[1] and orders[0].count("\n") == 1002
+    run("dlfs", "extract", staged[0], tmp_path / "out")
+    assert read_tree(tmp_path / "out") == read_tree(source)
+
+
+def test_a_rank_reads_only_its_share(stage, source, tmp_path):
+    result = stage(4, "--from", source, "--device", joined(images(tmp_path, 4)), "--json")
+    summary = json.loads(result.stdout)
+    assert 0 < summary["source_bytes"] < summary["sample_bytes"] / 2
+
+
+def test_staged_devices_are_kept_unless_forced(run, stage, source, make_tree, tmp_path):
+    staged = images(tmp_path, 2)
+    stage(2, "--from", source, "--device", joined(staged))
+    before = [image.stat() for image in staged]
+    other = make_tree({"only": 10})
+    assert "no source is read" in stage(2, "--from", other, "--device", joined(staged)).stdout
+    assert [image.stat().st_mtime_ns for image in staged] == [old.st_mtime_ns for old in before]
+
+    mixed = stage(2, "--from", other, "--device", f"{staged[0]},{tmp_path}/new", check=False)
+    assert mixed.returncode and "rank 1's is no member" in mixed.stderr
+    stage(2, "--from", other, "--device", joined(staged), "--force")
+    assert run("dlfs", "read", staged[0], "--list").stdout == "only\n"
+
+
+def test_all_ranks_exit_with_the_failing_ranks_message(stage, source, tmp_path):
+    devices = [*images(tmp_path, 2), tmp_path / "no-folder/2.img"]
+    result = stage(3, "--from", source, "--device", joined(devices), check=False)
+    messages = [line for line in result.stderr.splitlines() if line.startswith("dlfs-stage:")]
+    assert result.returncode == 1 and len(messages) == 3 and len(set(messages)) == 1
+    assert "rank 2" in messages[0] and "no-folder/2.img" in messages[0]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--from", "."], "no rank has a --device"),
+        (["--device", "a"], "there is no --from"),
+        (["--from", ".", "--device", "a,b,c"], "no rank is left for c"),
+        (["--device", "a", "--transport", "pigeon"], "'pigeon' is neither"),
+        (["--device", "a", ":", "-n", 1, "dlfs-stage", "--force"], "only some ranks"),
+    ],
+)
+def test_bad_command_line_is_named(stage, tmp_path, words, cause):
+    result = stage(2, *words, cwd=tmp_path, check=False)
+    assert result.returncode and cause in result.stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,279 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The client's side. nvme-cli does the discovery. Connections go to the kernel directly, since a
+ * key must stay off command lines, and Debian 12's nvme-cli cannot set fast_io_fail_tmo.
+ */
+#include <fcntl.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <uuid/uuid.h>
+
+#include "fabric_system.h"
+
+/*
+ * A silent target is noticed within 10 s. Its reads fail 3 s later, so that they go to another
+ * replica, and the kernel goes on trying to reconnect for ever.
+ */
+#define RECOVERY_OPTIONS "keep_alive_tmo=5,fast_io_fail_tmo=3,reconnect_delay=2,ctrl_loss_tmo=-1"
+#define DEVICE_WAIT_NS 30000000000ULL
+#define DEVICE_POLL_US 20000
+
+/* The discovery log: a header, then entries, all of this size. */
+#define LOG_ENTRY_BYTES 1024
+#define LOG_ENTRY_NQN_AT 256
+#define LOG_ENTRY_NQN_BYTES 256
+
+/* The kernel insists that a host's NQN always comes with the same id. */
+static void host_id(const struct fabric_host *host, char text[DLFS_UUID_TEXT_BYTES])
+{
+	const char *nqn = host->nqn.text, *own = strstr(nqn, ":uuid:");
+	uuid_t id;
+
+	if (attribute_is("/etc/nvme", "hostnqn", nqn) &&
+	    !attribute_read("/etc/nvme", "hostid", text, DLFS_UUID_TEXT_BYTES) &&
+	    !uuid_parse(text, id))
+		return;
+	if (!own || uuid_parse(own + strlen(":uuid:"), id))
+		uuid_generate_sha1(id, *uuid_get_template("dns"), nqn, strlen(nqn));
+	uuid_unparse_lower(id, text);
+}
+
+/* Connecting a datagram socket sends nothing, but looks the route up. */
+static int require_route(const struct fabric_endpoint *endpoint)
+{
+	struct addrinfo hints = { .ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_DGRAM }, *found;
+	int fd, status = 0;
+
+	if (getaddrinfo(endpoint->address, PATH_OF("%u", endpoint->port), &hints, &found))
+		return dlfs_fail(EINVAL, "'%s' is not an address", endpoint->address);
+	fd = socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || connect(fd, found->ai_addr, found->ai_addrlen))
+		status = dlfs_fail(errno, "no route to %s: %m", endpoint->address);
+	if (fd >= 0)
+		close(fd);
+	freeaddrinfo(found);
+	return status;
+}
+
+int fabric_check_client(const struct fabric_endpoint *endpoint)
+{
+	int status = require_route(endpoint);
+
+	if (!status && geteuid())
+		status = dlfs_fail(EPERM, "connecting to NVMe-oF targets needs root");
+	if (!status && endpoint->rdma)
+		status = require_rdma();
+	return status ? status : require_module(endpoint->rdma ? "nvme_rdma" : "nvme_tcp");
+}
+
+int fabric_discover(const struct fabric_endpoint *endpoint, const struct fabric_host *host,
+		    struct fabric_nqn_list *list)
+{
+	char id[DLFS_UUID_TEXT_BYTES], nqn[LOG_ENTRY_NQN_BYTES + 1] = "";
+	int status = fabric_check_client(endpoint), log;
+
+	if (status)
+		return status;
+	/* nvme-cli inherits it. */
+	log = memfd_create("discovery log", 0);
+	if (log < 0)
+		return dlfs_fail(errno, "cannot hold the discovery log: %m");
+	host_id(host, id);
+	status = fabric_run((const char *[]){
+		"nvme", "discover", "--transport", transport_name(endpoint), "--traddr",
+		endpoint->address, "--trsvcid", PATH_OF("%u", endpoint->port), "--hostnqn",
+		host->nqn.text, "--hostid", id, "--raw", PATH_OF("/proc/self/fd/%d", log), NULL });
+	if (status == -ENOENT)
+		dlfs_set_error("the program nvme is missing; install nvme-cli");
+	else if (status)
+		dlfs_set_error("no target answers at %s port %u over %s (%s)", endpoint->address,
+			       endpoint->port, transport_name(endpoint), dlfs_error());
+
+	for (off_t at = LOG_ENTRY_BYTES + LOG_ENTRY_NQN_AT;
+	     !status && pread(log, nqn, LOG_ENTRY_NQN_BYTES, at) == LOG_ENTRY_NQN_BYTES;
+	     at += LOG_ENTRY_BYTES)
+		if (fabric_is_member_nqn(nqn))
+			status = fabric_nqn_add(list, nqn);
+	close(log);
+	fabric_nqn_sort(list);
+	return status;
+}
+
+static int create_controller(const struct fabric_endpoint *endpoint, const char *nqn,
+			     const struct fabric_connect_options *options)
+{
+	const struct fabric_host *host = &options->host;
+	char request[1024], id[DLFS_UUID_TEXT_BYTES];
+	int fd = open("/dev/nvme-fabrics", O_RDWR | O_CLOEXEC), length, error = 0;
+
+	if (fd < 0)
+		return dlfs_fail(errno, "/dev/nvme-fabrics: %m");
+	/* Before a connection is made, reading lists the options that the kernel knows. */
+	length = read(fd, request, sizeof(request) - 1);
+	request[MAX(length, 0)] = '\0';
+	if (host->key[0] && !strstr(request, "dhchap_secret")) {
+		close(fd);
+		return dlfs_fail(EOPNOTSUPP, "this kernel has no in-band authentication");
+	}
+	host_id(host, id);
+	length = snprintf(request, sizeof(request),
+			  "transport=%s,traddr=%s,trsvcid=%u,nqn=%s,hostnqn=%s,hostid=%s,"
+			  "nr_io_queues=%u," RECOVERY_OPTIONS "%s%s",
+			  transport_name(endpoint), endpoint->address, endpoint->port, nqn,
+			  host->nqn.text, id, options->queues, host->key[0] ? ",dhchap_secret=" : "",
+			  host->key);
+	if (write(fd, request, length) < 0)
+		error = errno;
+	explicit_bzero(request, sizeof(request));
+	close(fd);
+	if (!error)
+		return 0;
+	return dlfs_fail(error, "cannot connect to member %u at %s port %u over %s: %s%s",
+			 fabric_nqn_index(nqn), endpoint->address, endpoint->port,
+			 transport_name(endpoint), strerror(error),
+			 error == ENOKEY || error == EKEYREJECTED || error == EIO ?
+				 " (is this host admitted, and is its key right?)" :
+				 "");
+}
+
+static bool is_live_at(const char *controller, const struct fabric_endpoint *endpoint)
+{
+	struct fabric_path wanted =
+		fabric_path("traddr=%s,trsvcid=%u,", endpoint->address, endpoint->port);
+	char address[256];
+
+	attribute_read(controller, "address", address, sizeof(address));
+	return attribute_is(controller, "state", "live") &&
+	       attribute_is(controller, "transport", transport_name(endpoint)) &&
+	       !strncmp(PATH_OF("%s,", address), wanted.text, strlen(wanted.text));
+}
+
+/*
+ * Returns how many controllers the member has. With `endpoint`, those that reach it there are
+ * kept and counted in `live`; with `remove`, the others are deleted.
+ */
+static int scan_controllers(const char *nqn, const struct fabric_endpoint *endpoint, bool remove,
+			    int *live)
+{
+	glob_t controllers = find_paths("/sys/class/nvme/nvme*");
+	int count = 0;
+
+	for (size_t i = 0; i < controllers.gl_pathc; i++) {
+		const char *controller = controllers.gl_pathv[i];
+
+		if (!attribute_is(controller, "subsysnqn", nqn))
+			continue;
+		count++;
+		if (endpoint && is_live_at(controller, endpoint))
+			++*live;
+		else if (remove)
+			attribute_write(controller, "delete_controller", "1");
+	}
+	globfree(&controllers);
+	return count;
+}
+
+int fabric_connect(const struct fabric_endpoint *endpoint, const char *nqn,
+		   const struct fabric_connect_options *options)
+{
+	int lock = fabric_lock(), status, live = 0;
+	bool is_new;
+
+	if (lock < 0)
+		return lock;
+	is_new = !scan_controllers(nqn, endpoint, false, &live);
+	status = live ? 0 : fabric_check_client(endpoint);
+	if (!live && !status)
+		status = create_controller(endpoint, nqn, options);
+	if (status == -EALREADY) {
+		/* It is reconnecting by itself. */
+		status = 0;
+	} else if (!status && is_new) {
+		status = owned_note("connections", nqn);
+	} else if (!status && !live && owned("connections", nqn)) {
+		/* The member has moved. The new path came first, so its device stays. */
+		scan_controllers(nqn, endpoint, true, &live);
+	}
+	close(lock);
+	return status;
+}
+
+static bool find_device(const char *nqn, struct fabric_device *device)
+{
+	glob_t disks = find_paths("/sys/block/nvme*");
+	bool found = false;
+
+	/* The paths below a multipath device have no node. */
+	for (size_t i = 0; !found && i < disks.gl_pathc; i++) {
+		snprintf(device->path, sizeof(device->path), "/dev/%s", last_name(disks.gl_pathv[i]));
+		found = attribute_is(disks.gl_pathv[i], "device/subsysnqn", nqn) &&
+			path_exists(device->path);
+	}
+	globfree(&disks);
+	return found;
+}
+
+/* A device opens only once the kernel has finished adding it. */
+static bool can_open(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd >= 0 && !close(fd);
+}
+
+int fabric_wait_for_device(const char *nqn, struct fabric_device *device)
+{
+	uint64_t deadline = dlfs_now_ns() + DEVICE_WAIT_NS;
+
+	while (!find_device(nqn, device) || !can_open(device->path)) {
+		if (dlfs_now_ns() > deadline)
+			return dlfs_fail(ETIMEDOUT, "no device appeared for %s", nqn);
+		usleep(DEVICE_POLL_US);
+	}
+	return 0;
+}
+
+int fabric_check_unused(const char *nqn)
+{
+	struct fabric_device device;
+	int fd;
+
+	if (!find_device(nqn, &device))
+		return 0;
+	fd = open(device.path, O_RDONLY | O_EXCL | O_CLOEXEC);
+	if (fd >= 0)
+		close(fd);
+	else if (errno == EBUSY)
+		return dlfs_fail(EBUSY, "member %u (%s) is in use; unmount it first",
+				 fabric_nqn_index(nqn), device.path);
+	return 0;
+}
+
+int fabric_disconnect(const char *nqn)
+{
+	int lock = fabric_lock();
+
+	if (lock < 0)
+		return lock;
+	scan_controllers(nqn, NULL, true, NULL);
+	owned_forget("connections", nqn);
+	close(lock);
+	return 0;
+}
+
+int fabric_list_connections(struct fabric_nqn_list *list)
+{
+	glob_t notes = find_paths(OWNED_FOLDER "/connections/*");
+	int status = 0;
+
+	for (size_t i = 0; !status && i < notes.gl_pathc; i++)
+		if (fabric_is_member_nqn(last_name(notes.gl_pathv[i])))
+			status = fabric_nqn_add(list, last_name(notes.gl_pathv[i]));
+	globfree(&notes);
+	fabric_nqn_sort(list);
+	return status;
+}

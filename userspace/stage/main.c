@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: MIT
+#include <string.h>
+
+#include "dlfs.h"
+#include "stage.h"
+
+#define EXIT_USAGE 2
+
+static const char usage[] =
+	"Usage: mpirun dlfs-stage --from SOURCE --device DEV --mount DIR [OPTION]...\n"
+	"       mpirun dlfs-stage --teardown --mount DIR [--device DEV]\n"
+	"Packs one volume onto the ranks' devices, shares them over NVMe-oF, and mounts it on\n"
+	"every host. Devices that hold a volume are only shared and mounted, unless --force.\n\n"
+	"  --device DEV[,DEV]...  a host's ranks take one each; a rank without one is a client\n"
+	"  --mount DIR            where to mount; without it, the volume is only packed\n"
+	"  --mount-options LIST   for mount.dlfs\n"
+	"  --transport T          rdma, tcp, or auto (default): RDMA if every host has it\n"
+	"  --network NET          the interface, or ADDRESS/BITS, to export on\n"
+	"  --port N               default 4420\n"
+	"  --queues N             I/O queues to each member, default 4\n"
+	"  --key-file FILE        authenticate hosts with this key (nvme gen-dhchap-key)\n"
+	"  --teardown             unmount, disconnect and unexport; the data stays\n"
+	"  --json                 print the summary of a pack as JSON\n\n"
+	"The options of mkfs.dlfs:\n";
+
+static int set_option(struct stage_options *options, int option, const char *value)
+{
+	bool rdma;
+
+	switch (option) {
+	case 'd':
+		if (options->devices)
+			return dlfs_fail(EINVAL, "give --device once, with commas between devices");
+		options->devices = value;
+		return 0;
+	case 'm':
+		options->mount = value;
+		return *value ? 0 : dlfs_fail(EINVAL, "--mount is empty");
+	case 'o':
+		options->mount_options = value;
+		return 0;
+	case 'n':
+		options->network = value;
+		return 0;
+	case 'k':
+		options->key_file = value;
+		return 0;
+	case 't':
+		options->transport = TRANSPORT_AUTO;
+		if (!strcmp(value, "auto"))
+			return 0;
+		if (fabric_parse_transport(value, &rdma))
+			return -EINVAL;
+		options->transport = rdma ? TRANSPORT_RDMA : TRANSPORT_TCP;
+		return 0;
+	case 'p':
+		return fabric_parse_port(value, &options->port);
+	case 'Q':
+		return fabric_parse_queues(value, &options->queues);
+	case 'x':
+		options->teardown = true;
+		return 0;
+	case 'f':
+		options->pack.force = true;
+		return 0;
+	case 'q':
+		options->pack.quiet = true;
+		return 0;
+	case 'j':
+		options->json = true;
+		return 0;
+	case 'h':
+		fputs(usage, stdout);
+		pack_options_help(stdout);
+		exit(0);
+	case 'V':
+		puts("dlfs-stage " DLFS_VERSION);
+		exit(0);
+	default:
+		return pack_options_set(&options->pack, option, value);
+	}
+}
+
+static int parse(struct stage_options *options, int argc, char **argv)
+{
+	static const struct option own[] = {
+		{ "device", required_argument, NULL, 'd' },
+		{ "mount", required_argument, NULL, 'm' },
+		{ "mount-options", required_argument, NULL, 'o' },
+		{ "transport", required_argument, NULL, 't' },
+		{ "network", required_argument, NULL, 'n' },
+		{ "port", required_argument, NULL, 'p' },
+		{ "queues", required_argument, NULL, 'Q' },
+		{ "key-file", required_argument, NULL, 'k' },
+		{ "teardown", no_argument, NULL, 'x' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{ 0 },
+	};
+	struct option table[PACK_MAX_OPTIONS];
+	int option, status = 0;
+
+	pack_options_init(&options->pack);
+	pack_options_table(table, own);
+	options->port = FABRIC_DEFAULT_PORT;
+	options->queues = FABRIC_DEFAULT_QUEUES;
+	while (!status && (option = getopt_long(argc, argv, ":fqhV", table, NULL)) != -1) {
+		if (option == '?' || option == ':')
+			return dlfs_fail(EINVAL, "%s '%s'; see --help",
+					 option == '?' ? "unknown option" : "no value for",
+					 argv[optind - 1]);
+		status = set_option(options, option, optarg);
+	}
+	if (!status && optind < argc)
+		return dlfs_fail(EINVAL, "unexpected '%s'; devices go after --device", argv[optind]);
+	if (!status && options->teardown && !options->mount && !options->devices)
+		return dlfs_fail(EINVAL, "--teardown needs --mount or --device");
+	return status;
+}
+
+/* Ranks may differ in their devices and mount points, but must take the same steps. */
+static int check_same_steps(const struct stage_options *options)
+{
+	const struct {
+		const char *name;
+		bool is_given;
+	} flags[] = {
+		{ "--teardown", options->teardown },
+		{ "--mount", options->mount },
+		{ "--force", options->pack.force },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(flags); i++)
+		if (ranks_any(flags[i].is_given) && ranks_any(!flags[i].is_given))
+			return dlfs_fail(EINVAL, "only some ranks were given %s", flags[i].name);
+	return 0;
+}
+
+static int claim_paths(struct stage *stage)
+{
+	const struct stage_options *options = &stage->options;
+	char *copy = strdup(options->devices ? options->devices : ""), *rest = copy;
+	int status = copy ? 0 : dlfs_no_memory();
+	pack_words devices = { 0 };
+	const char *left_over;
+
+	while (!status && rest) {
+		const char *device = strsep(&rest, ",");
+
+		if (*device)
+			status = array_push(&devices, device);
+	}
+	left_over = ranks_claim(devices.items, devices.count, stage->device);
+	if (!status && left_over && !options->teardown)
+		status = dlfs_fail(EINVAL, "no rank is left for %s; start one for each device",
+				   left_over);
+	stage->self.has_device = stage->device[0];
+	ranks_claim(&options->mount, options->mount ? 1 : 0, stage->mount_point);
+	free(devices.items);
+	free(copy);
+	return ranks_agree(status);
+}
+
+/* Tells all ranks what each device holds. */
+static void survey(struct stage *stage)
+{
+	struct dlfs_disk_superblock super;
+
+	memset(&stage->self.member_nqn, 0, sizeof(stage->self.member_nqn));
+	if (stage->self.has_device && !dlfs_superblock_read(stage->device, &super)) {
+		stage->self.member_nqn = fabric_member_nqn(&super);
+		stage->self.member_count = dlfs_le32(super.member_count);
+	}
+	ranks_share(stage);
+}
+
+/* Returns 1 if the devices hold one volume, and 0 if none holds any. The same on all ranks. */
+static int find_staged(const struct stage *stage)
+{
+	const struct peer *peers = stage->peers, *first = NULL;
+	const char *name = stage->options.pack.name;
+
+	for (uint32_t rank = 0; !first && rank < stage->team.size; rank++)
+		if (peers[rank].member_nqn.text[0])
+			first = &peers[rank];
+	if (!first)
+		return 0;
+	for (uint32_t rank = 0; rank < stage->team.size; rank++) {
+		const char *nqn = peers[rank].member_nqn.text;
+
+		if (peers[rank].has_device && !fabric_nqn_same_volume(nqn, first->member_nqn.text))
+			return dlfs_fail(EEXIST,
+					 "rank %td's device holds a volume, but rank %u's is no member "
+					 "of it; leave that device out, rebuild it with fsck.dlfs, or "
+					 "pack anew with --force",
+					 first - peers, rank);
+		for (uint32_t other = 0; *nqn && other < rank; other++)
+			if (!strcmp(nqn, peers[other].member_nqn.text))
+				return dlfs_fail(ENOTUNIQ, "ranks %u and %u both hold member %u", other,
+						 rank, fabric_nqn_index(nqn));
+	}
+	if (ranks_any(name && !fabric_nqn_matches(first->member_nqn.text, name)))
+		return dlfs_fail(EEXIST, "the devices hold a volume that has another name than "
+					 "--name; --force replaces it");
+	return 1;
+}
+
+static int pack(struct stage *stage)
+{
+	struct pack_options *options = &stage->options.pack;
+	struct pack_summary summary;
+	int status = 0;
+
+	if (!options->sources.count)
+		status = dlfs_fail(EINVAL, "the devices hold no volume, and there is no --from");
+	if (!status && stage->self.has_device)
+		status = pack_options_add_member(options, stage->device);
+	status = ranks_agree(status);
+	options->team = &stage->team;
+	if (!status)
+		status = pack_run(options, &summary);
+	if (status)
+		return status;
+	if (stage->team.rank == 0 && stage->options.json)
+		pack_print_summary_json(stdout, &summary);
+	else if (stage->team.rank == 0 && !options->quiet)
+		pack_print_summary(stdout, &summary);
+	survey(stage);
+	if (stage->self.has_device && !stage->self.member_nqn.text[0])
+		status = dlfs_fail(EIO, "cannot read back what was packed: %s", dlfs_error());
+	return ranks_agree(status);
+}
+
+static bool is_speaker(const struct stage *stage)
+{
+	return stage->team.rank == 0 && !stage->options.pack.quiet && !stage->options.json;
+}
+
+static void report_mount(const struct stage *stage)
+{
+	uint32_t hosts = 0, present = 0, members = 0;
+
+	for (uint32_t rank = 0; rank < stage->team.size; rank++) {
+		hosts += stage->peers[rank].host == rank;
+		present += stage->peers[rank].has_device;
+		members = MAX(members, stage->peers[rank].member_count);
+	}
+	if (stage->team.rank == 0 && present < members)
+		dlfs_complain("%u of %u members are absent; their replicas serve instead",
+			      members - present, members);
+	if (!is_speaker(stage))
+		return;
+	fputs("Mounted on ", stdout);
+	dlfs_print_text(stdout, stage->options.mount, strlen(stage->options.mount));
+	printf(" of %u host%s, with %u member%s shared over %s.\n", hosts, hosts == 1 ? "" : "s",
+	       present, present == 1 ? "" : "s", stage->self.endpoint.rdma ? "RDMA" : "TCP");
+}
+
+static int run(struct stage *stage)
+{
+	const struct stage_options *options = &stage->options;
+	int status = claim_paths(stage), staged;
+
+	if (status)
+		return status;
+	survey(stage);
+	if (options->teardown)
+		return cluster_teardown(stage);
+	if (!ranks_any(stage->self.has_device))
+		return dlfs_fail(EINVAL, "no rank has a --device; see --help");
+	staged = options->pack.force ? 0 : find_staged(stage);
+	if (staged < 0)
+		return staged;
+	if (options->mount)
+		status = cluster_prepare(stage);
+	if (!status && !staged)
+		status = pack(stage);
+	if (status)
+		return status;
+	if (staged && is_speaker(stage))
+		puts("The devices hold a volume already, so no source is read; --force packs anew.");
+	if (!options->mount)
+		return 0;
+	status = cluster_mount(stage);
+	if (!status)
+		report_mount(stage);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	static struct stage stage;
+	int status = parse(&stage.options, argc, argv), exit_code = EXIT_USAGE;
+
+	if (!status)
+		status = undo_start();
+	ranks_start(&stage, &argc, &argv);
+	status = ranks_agree(status);
+	if (!status)
+		status = check_same_steps(&stage.options);
+	if (!status) {
+		status = run(&stage);
+		exit_code = status ? EXIT_FAILURE : EXIT_SUCCESS;
+	}
+	if (status)
+		dlfs_complain("%s", dlfs_error());
+	undo_finish(!status);
+	ranks_finish();
+	pack_options_free(&stage.options.pack);
+	free(stage.peers);
+	return exit_code;
+}
