@@ -168,12 +168,35 @@ static void note_problem(struct dlfs_member_list *list)
 		list->problem = strdup(dlfs_error());
 }
 
+bool dlfs_is_export_guard(const char *device_name)
+{
+	char path[PATH_MAX], name[sizeof(DLFS_GUARD_PREFIX)] = "";
+	int fd;
+
+	snprintf(path, sizeof(path), "/sys/class/block/%s/dm/name", device_name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	dlfs_pread_all(fd, name, sizeof(name) - 1, 0);
+	close(fd);
+	return strcmp(name, DLFS_GUARD_PREFIX) == 0;
+}
+
+static bool is_export_and_connection(const char *export, const char *connection)
+{
+	struct stat status;
+
+	return dlfs_is_export_guard(basename(export)) && stat(connection, &status) == 0 &&
+	       dlfs_is_on_fabric(status.st_rdev);
+}
+
 static int consider(const char *path, void *context)
 {
 	struct search *search = context;
 	struct dlfs_member_list *list = search->list;
 	struct dlfs_disk_superblock super;
 	int error = dlfs_superblock_read(path, &super);
+	char **known;
 
 	search->unreadable += error == -EACCES;
 	if (error) {
@@ -190,6 +213,16 @@ static int consider(const char *path, void *context)
 	} else if (!dlfs_same_volume(&list->super, &super) ||
 		   search->named[le32toh(super.member_index)]) {
 		return 0;
+	}
+	/* A host that is connected to its own export sees that member twice. The connection wins.
+	 */
+	known = list->paths ? &list->paths[le32toh(super.member_index)] : NULL;
+	if (known && *known && is_export_and_connection(path, *known))
+		return 0;
+	if (known && *known && is_export_and_connection(*known, path)) {
+		free(*known);
+		*known = strdup(path);
+		return *known ? 0 : dlfs_no_memory();
 	}
 	return dlfs_members_add(list, path, &super);
 }

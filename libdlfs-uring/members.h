@@ -38,6 +38,10 @@ int dlfs_each_block_device(int (*visit)(const char *path, void *context), void *
 /* Whether a block device is, or lies on, an NVMe namespace that a network leads to. */
 bool dlfs_is_on_fabric(dev_t number);
 
+/* Whether a device such as "dm-3" is the one that `dlfs export` put over a member. */
+#define DLFS_GUARD_PREFIX "dlfs-"
+bool dlfs_is_export_guard(const char *device_name);
+
 /* Also takes fstab's UUID= and LABEL= forms. */
 bool dlfs_volume_is_called(const struct dlfs_disk_superblock *super, const char *name_or_uuid);
 

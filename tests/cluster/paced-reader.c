@@ -125,7 +125,8 @@ int main(int argc, char **argv)
 			longest = MAX(longest, pause);
 			done += !status;
 		}
-		printf("%lu %lu %d %s\n", done, longest / 1000000, -status, status ? dlfs_error() : "");
+		printf("%lu %lu %d %s\n", done, longest / 1000000, -status,
+		       status ? dlfs_error() : "");
 		fflush(stdout);
 	}
 	dlfs_loader_close(loader);

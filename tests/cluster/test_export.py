@@ -90,6 +90,8 @@ def test_export_of_a_device_shows_only_the_member(run, source, tmp_path):
         (device,) = devices_of(run("dlfs", "connect", *TCP, ADDRESS))
         assert b"old secret" not in Path(device).read_bytes()
         assert run("mkfs.dlfs", "--force", "--from", source, loop, check=False).returncode
+        run("mount", "-t", "dlfs", loop, "/mnt")
+        assert read_tree("/mnt") == read_tree(source)
     finally:
         run("losetup", "--detach", loop)
 

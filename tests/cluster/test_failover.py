@@ -111,12 +111,16 @@ def link_down(cluster, member):
 
 @contextlib.contextmanager
 def io_errors(cluster, member):
-    guard = cluster.guards[member]
+    attributes = Path("/sys/block", Path(cluster.guards[member]).name)
+    guard = (attributes / "dm/name").read_text().strip()
+    (loop,) = (attributes / "slaves").iterdir()
     table = cluster.run("dmsetup", "table", guard).stdout
     swap = ["sh", "-c", f"dmsetup load {guard} && dmsetup resume {guard}"]
-    cluster.run(*swap, input=f"0 {table.split()[1]} error")
-    yield
-    cluster.run(*swap, input=table)
+    # The loop device would go with the table.
+    with open(f"/dev/{loop.name}", "rb"):
+        cluster.run(*swap, input=f"0 {table.split()[1]} error")
+        yield
+        cluster.run(*swap, input=table)
 
 
 @contextlib.contextmanager
@@ -145,17 +149,16 @@ def source(run, make_tree):
     return make_tree({f"class{n % 4}/{n}": sizes[n % 3] + n for n in range(SAMPLES)})
 
 
-def make_cluster(run, bin_dir, source, images):
-    reader = bin_dir.parent / "tests/paced-reader"
-    return contextlib.closing(Cluster(run, reader, source, images))
+@pytest.fixture(scope="class")
+def cluster(request, run, bin_dir, pack, source):
+    images = pack(source, "--replicas", request.cls.replicas, members=2)
+    cluster = Cluster(run, bin_dir.parent / "tests/paced-reader", source, images)
+    yield cluster
+    cluster.close()
 
 
 class TestTwoReplicas:
-    @pytest.fixture(scope="class")
-    def cluster(self, run, bin_dir, pack, source):
-        images = pack(source, "--replicas", 2, members=2)
-        with make_cluster(run, bin_dir, source, images) as cluster:
-            yield cluster
+    replicas = 2
 
     def test_reads_are_spread_over_the_replicas(self, cluster):
         for name in cluster.readers:
@@ -188,10 +191,7 @@ def test_volume_mounts_without_a_member_and_says_so(run, pack, source):
 
 
 class TestNoReplica:
-    @pytest.fixture(scope="class")
-    def cluster(self, run, bin_dir, pack, source):
-        with make_cluster(run, bin_dir, source, pack(source, members=2)) as cluster:
-            yield cluster
+    replicas = 1
 
     @pytest.mark.parametrize(
         ("failure", "member"),

@@ -62,10 +62,14 @@ def test_order_and_bytes_do_not_depend_on_the_ranks(run, stage, pack, source, tm
     assert read_tree(tmp_path / "out") == read_tree(source)
 
 
-def test_a_rank_reads_only_its_share(stage, source, tmp_path):
-    result = stage(4, "--from", source, "--device", joined(images(tmp_path, 4)), "--json")
-    summary = json.loads(result.stdout)
-    assert 0 < summary["source_bytes"] < summary["sample_bytes"] / 2
+def test_a_rank_reads_only_its_share(run, make_tree, tmp_path):
+    source = make_tree({f"class{n % 7}/{n}": 100_000 for n in range(400)})
+    counted = 'dlfs-stage "$@" && grep rchar /proc/$$/io >$OMPI_COMM_WORLD_RANK.io'
+    options = ["--from", source, "--device", joined(images(tmp_path, 4)), "--json"]
+    command = [*MPIRUN, "-n", 4, "sh", "-c", counted, "sh", *options]
+    total = json.loads(run(*command, env=MPI_ENVIRONMENT, cwd=tmp_path).stdout)["sample_bytes"]
+    for rank in range(4):
+        assert 0.15 < int((tmp_path / f"{rank}.io").read_text().split()[1]) / total < 0.4
 
 
 def test_staged_devices_are_kept_unless_forced(run, stage, source, make_tree, tmp_path):

@@ -32,7 +32,8 @@ struct invocation {
 /* Exits after --help, or with a message when the arguments are wrong. */
 struct invocation parse_arguments(int argc, char **argv, const struct syntax *syntax);
 
-/* The same for a command that opens no volume: the next option, or -1. `options` has --help as h. */
+/* The same for a command that opens no volume: the next option, or -1. `options` has --help as h.
+ */
 int next_option(int argc, char **argv, const struct option *options, const char *help);
 
 /* Opens the first operand, or exits with a message. */

@@ -114,7 +114,8 @@ static int parse(struct request *request, int argc, char **argv)
 	if (request->allow_any == !!request->options.host_count)
 		return dlfs_fail(EINVAL, "say who may connect: either --allow NQN or --allow-any");
 	if (request->allow_any && request->key[0])
-		return dlfs_fail(EINVAL, "a key belongs to a named host, so --key-file needs --allow");
+		return dlfs_fail(EINVAL,
+				 "a key belongs to a named host, so --key-file needs --allow");
 	for (size_t i = 0; i < request->options.host_count; i++)
 		if (!request->hosts[i].key[0])
 			memcpy(request->hosts[i].key, request->key, FABRIC_KEY_BYTES);

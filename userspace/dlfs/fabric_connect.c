@@ -124,8 +124,8 @@ static int create_controller(const struct fabric_endpoint *endpoint, const char 
 			  "transport=%s,traddr=%s,trsvcid=%u,nqn=%s,hostnqn=%s,hostid=%s,"
 			  "nr_io_queues=%u," RECOVERY_OPTIONS "%s%s",
 			  transport_name(endpoint), endpoint->address, endpoint->port, nqn,
-			  host->nqn.text, id, options->queues, host->key[0] ? ",dhchap_secret=" : "",
-			  host->key);
+			  host->nqn.text, id, options->queues,
+			  host->key[0] ? ",dhchap_secret=" : "", host->key);
 	if (write(fd, request, length) < 0)
 		error = errno;
 	explicit_bzero(request, sizeof(request));
@@ -209,7 +209,8 @@ static bool find_device(const char *nqn, struct fabric_device *device)
 
 	/* The paths below a multipath device have no node. */
 	for (size_t i = 0; !found && i < disks.gl_pathc; i++) {
-		snprintf(device->path, sizeof(device->path), "/dev/%s", last_name(disks.gl_pathv[i]));
+		snprintf(device->path, sizeof(device->path), "/dev/%s",
+			 last_name(disks.gl_pathv[i]));
 		found = attribute_is(disks.gl_pathv[i], "device/subsysnqn", nqn) &&
 			path_exists(device->path);
 	}

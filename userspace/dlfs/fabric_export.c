@@ -64,7 +64,8 @@ static int set_identity(const char *subsystem, const char *namespace,
 	dlfs_format_uuid(uuid, text);
 	status = attribute_write(namespace, "device_uuid", text);
 	if (!status)
-		status = attribute_write(subsystem, "attr_serial", PATH_OF("%.13s-%u", text, index));
+		status =
+			attribute_write(subsystem, "attr_serial", PATH_OF("%.13s-%u", text, index));
 	if (!status)
 		status = attribute_write(subsystem, "attr_model", "DLFS member");
 	return status;
@@ -128,8 +129,8 @@ static int set_key(const struct fabric_host *host, const char *nqn)
 		return 0;
 	users = find_paths(PATH_OF(NVMET "/subsystems/*/allowed_hosts/%s", host->nqn.text));
 	for (size_t i = 0; i < users.gl_pathc; i++)
-		is_shared |= !fabric_nqn_same_volume(users.gl_pathv[i] + strlen(NVMET "/subsystems/"),
-						     nqn);
+		is_shared |= !fabric_nqn_same_volume(
+			users.gl_pathv[i] + strlen(NVMET "/subsystems/"), nqn);
 	globfree(&users);
 	if (is_shared)
 		return dlfs_fail(EBUSY, "host %s is already known here with another key, or none",
@@ -146,7 +147,8 @@ static int admit(const char *subsystem, const struct fabric_host *host)
 		status = set_key(host, last_name(subsystem));
 	if (status)
 		return status;
-	if (symlink(PATH_OF(NVMET "/hosts/%s", name), PATH_OF("%s/allowed_hosts/%s", subsystem, name)) &&
+	if (symlink(PATH_OF(NVMET "/hosts/%s", name),
+		    PATH_OF("%s/allowed_hosts/%s", subsystem, name)) &&
 	    errno != EEXIST)
 		return dlfs_fail(errno, "cannot admit %s: %m", name);
 	return 0;

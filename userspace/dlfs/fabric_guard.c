@@ -33,14 +33,13 @@ struct dm_request {
 	};
 };
 
-/* The name is "dlfs-UUID-INDEX". The library's search for members knows guards by it. */
 static struct dm_request new_request(const char *nqn)
 {
 	struct dm_request request = { .head = { .version = { DM_VERSION_MAJOR },
 						.data_size = sizeof(request),
 						.data_start = sizeof(request.head) } };
 
-	snprintf(request.head.name, sizeof(request.head.name), "dlfs-%.36s-%u",
+	snprintf(request.head.name, sizeof(request.head.name), DLFS_GUARD_PREFIX "%.36s-%u",
 		 nqn + strlen(FABRIC_NQN_PREFIX), fabric_nqn_index(nqn));
 	return request;
 }
@@ -69,7 +68,8 @@ static int attach_free_loop(int control, int image)
 
 	for (int attempt = 0; attempt < LOOP_ATTEMPTS; attempt++) {
 		int number = ioctl(control, LOOP_CTL_GET_FREE), error;
-		int loop = number < 0 ? -1 : open(PATH_OF("/dev/loop%d", number), O_RDWR | O_CLOEXEC);
+		int loop =
+			number < 0 ? -1 : open(PATH_OF("/dev/loop%d", number), O_RDWR | O_CLOEXEC);
 
 		if (loop < 0)
 			return -1;
@@ -91,7 +91,8 @@ static int open_backing(const char *member)
 	struct stat status;
 
 	if (fd < 0)
-		return dlfs_fail(errno, "%s: %m (nvmet needs it writable, but never writes)", member);
+		return dlfs_fail(errno, "%s: %m (nvmet needs it writable, but never writes)",
+				 member);
 	if (!fstat(fd, &status) && S_ISBLK(status.st_mode))
 		return fd;
 

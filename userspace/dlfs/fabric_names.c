@@ -115,9 +115,11 @@ int fabric_mounted_uuid(const char *path, char uuid[DLFS_UUID_TEXT_BYTES])
 {
 	struct statx status;
 
-	if (statx(AT_FDCWD, path, 0, 0, &status) || !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
-	    attribute_read(PATH_OF("/sys/fs/dlfs/%u:%u", status.stx_dev_major, status.stx_dev_minor),
-			   "uuid", uuid, DLFS_UUID_TEXT_BYTES))
+	if (statx(AT_FDCWD, path, 0, 0, &status) ||
+	    !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT) ||
+	    attribute_read(
+		    PATH_OF("/sys/fs/dlfs/%u:%u", status.stx_dev_major, status.stx_dev_minor),
+		    "uuid", uuid, DLFS_UUID_TEXT_BYTES))
 		return dlfs_fail(ENODEV, "%s: no DLFS volume is mounted there", path);
 	return 0;
 }
@@ -201,9 +203,9 @@ int fabric_parse_host_nqn(const char *text, struct fabric_nqn *nqn)
 
 	if (strncmp(text, "nqn.", 4) || length >= FABRIC_NQN_BYTES ||
 	    strspn(text, PLAIN_CHARACTERS ":@+") != length)
-		return dlfs_fail(EINVAL,
-				 "'%s' is not a host NQN; `dlfs connect --show-host` prints a host's",
-				 text);
+		return dlfs_fail(
+			EINVAL,
+			"'%s' is not a host NQN; `dlfs connect --show-host` prints a host's", text);
 	memset(nqn, 0, sizeof(*nqn));
 	memcpy(nqn->text, text, length);
 	return 0;

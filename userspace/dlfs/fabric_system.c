@@ -113,8 +113,10 @@ int fabric_run(const char *const *argv)
 
 	while (length > 0 && message[length - 1] == '\n')
 		length--;
+	if (WIFSIGNALED(ending))
+		return dlfs_fail(EIO, "%s: %s", argv[0], strsignal(WTERMSIG(ending)));
 	if (length <= 0)
-		return dlfs_fail(EIO, "%s failed", argv[0]);
+		return dlfs_fail(EIO, "%s ended with status %d", argv[0], WEXITSTATUS(ending));
 	for (ssize_t i = 0; i < length; i++)
 		if (message[i] == '\n')
 			message[i] = ' ';
@@ -139,8 +141,8 @@ bool fabric_has_rdma(const char *interface)
 	for (size_t i = 0; interface && !has && i < found.gl_pathc; i++)
 		has = attribute_is("", found.gl_pathv[i], interface);
 	globfree(&found);
-	return has ||
-	       (interface && path_exists(PATH_OF("/sys/class/net/%s/device/infiniband", interface)));
+	return has || (interface &&
+		       path_exists(PATH_OF("/sys/class/net/%s/device/infiniband", interface)));
 }
 
 int require_rdma(void)

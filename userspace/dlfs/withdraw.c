@@ -8,9 +8,9 @@
 #include "fabric.h"
 
 #define ANY_MEMBER UINT64_MAX
-#define COMMON_HELP                                                          \
-	"VOLUME is a name, a UUID, a mount point or any one member.\n\n"     \
-	"  --all        every volume\n"                                      \
+#define COMMON_HELP                                                      \
+	"VOLUME is a name, a UUID, a mount point or any one member.\n\n" \
+	"  --all        every volume\n"                                  \
 	"  --member N   only the member with this index\n"
 
 struct withdrawal {
@@ -28,7 +28,8 @@ struct request {
 	bool force;
 };
 
-static int parse(const struct withdrawal *withdrawal, struct request *request, int argc, char **argv)
+static int parse(const struct withdrawal *withdrawal, struct request *request, int argc,
+		 char **argv)
 {
 	int option, error = 0;
 

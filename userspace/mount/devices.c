@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Turns a member into a block device that the module can open. */
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <linux/loop.h>
 #include <stdlib.h>
@@ -70,6 +71,21 @@ static int attach_loop(const char *path, struct device *device)
 	return error ? dlfs_fail(-error, "%s: no loop device: %s", path, strerror(-error)) : 0;
 }
 
+/* An export holds its member, so the device that it put on top is mounted instead. */
+static void follow_export(dev_t number, struct device *device)
+{
+	char pattern[64];
+	glob_t holders;
+
+	snprintf(pattern, sizeof(pattern), "/sys/dev/block/%u:%u/holders/*", major(number),
+		 minor(number));
+	if (glob(pattern, 0, NULL, &holders) == 0 &&
+	    dlfs_is_export_guard(basename(holders.gl_pathv[0])))
+		snprintf(device->path, sizeof(device->path), "/dev/%s",
+			 basename(holders.gl_pathv[0]));
+	globfree(&holders);
+}
+
 int device_prepare(const char *path, struct device *device)
 {
 	char resolved[PATH_MAX];
@@ -84,6 +100,7 @@ int device_prepare(const char *path, struct device *device)
 	if (strlen(resolved) >= sizeof(device->path))
 		return dlfs_fail(ENAMETOOLONG, "%s: the path is too long for the kernel", path);
 	memcpy(device->path, resolved, strlen(resolved) + 1);
+	follow_export(status.st_rdev, device);
 	if (dlfs_is_on_fabric(status.st_rdev))
 		device->key = "remote";
 	return 0;

@@ -31,7 +31,8 @@ static int require_mounted(const struct stage *stage, const char *nqn, const cha
 {
 	if (nqn && fabric_nqn_matches(nqn, uuid))
 		return 0;
-	return dlfs_fail(EBUSY, "the volume %s is mounted on %s; see --teardown", uuid, stage->mount_point);
+	return dlfs_fail(EBUSY, "the volume %s is mounted on %s; see --teardown", uuid,
+			 stage->mount_point);
 }
 
 static int make_mount_point(const char *path)
@@ -57,7 +58,8 @@ static int prepare_host(struct stage *stage)
 	int status = 0;
 
 	if (geteuid())
-		return dlfs_fail(EPERM, "--mount needs root; without it, the volume is only packed");
+		return dlfs_fail(EPERM,
+				 "--mount needs root; without it, the volume is only packed");
 	stage->self.host_nqn = stage->client.host.nqn = fabric_own_nqn();
 	stage->client.queues = options->queues;
 	if (options->key_file)
@@ -68,7 +70,8 @@ static int prepare_host(struct stage *stage)
 	if (status || !stage->mount_point[0])
 		return status;
 	if (!fabric_mounted_uuid(stage->mount_point, uuid))
-		return require_mounted(stage, options->pack.force ? NULL : any_member_nqn(stage), uuid);
+		return require_mounted(stage, options->pack.force ? NULL : any_member_nqn(stage),
+				       uuid);
 	return make_mount_point(stage->mount_point);
 }
 
@@ -83,8 +86,9 @@ static int choose_endpoint(struct stage *stage)
 	status = choose_address(options->network, options->transport != TRANSPORT_TCP, is_alone,
 				endpoint);
 	if (!status && options->transport == TRANSPORT_RDMA && !endpoint->rdma)
-		status = dlfs_fail(ENODEV, "no RDMA device serves %s; see --network and --transport",
-				   endpoint->address);
+		status =
+			dlfs_fail(ENODEV, "no RDMA device serves %s; see --network and --transport",
+				  endpoint->address);
 	status = ranks_agree(status);
 	if (status)
 		return status;
@@ -156,7 +160,8 @@ static int connect_members(struct stage *stage)
 
 	/* Each host starts with its neighbour, so that no target meets all of them at once. */
 	for (uint32_t step = 1; !status && step < stage->team.size; step++) {
-		const struct peer *peer = &stage->peers[(stage->team.rank + step) % stage->team.size];
+		const struct peer *peer =
+			&stage->peers[(stage->team.rank + step) % stage->team.size];
 
 		if (!is_remote_member(stage, peer))
 			continue;

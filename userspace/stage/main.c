@@ -113,7 +113,8 @@ static int parse(struct stage_options *options, int argc, char **argv)
 		status = set_option(options, option, optarg);
 	}
 	if (!status && optind < argc)
-		return dlfs_fail(EINVAL, "unexpected '%s'; devices go after --device", argv[optind]);
+		return dlfs_fail(EINVAL, "unexpected '%s'; devices go after --device",
+				 argv[optind]);
 	if (!status && options->teardown && !options->mount && !options->devices)
 		return dlfs_fail(EINVAL, "--teardown needs --mount or --device");
 	return status;
@@ -190,15 +191,16 @@ static int find_staged(const struct stage *stage)
 		const char *nqn = peers[rank].member_nqn.text;
 
 		if (peers[rank].has_device && !fabric_nqn_same_volume(nqn, first->member_nqn.text))
-			return dlfs_fail(EEXIST,
-					 "rank %td's device holds a volume, but rank %u's is no member "
-					 "of it; leave that device out, rebuild it with fsck.dlfs, or "
-					 "pack anew with --force",
-					 first - peers, rank);
+			return dlfs_fail(
+				EEXIST,
+				"rank %td's device holds a volume, but rank %u's is no member "
+				"of it; leave that device out, rebuild it with fsck.dlfs, or "
+				"pack anew with --force",
+				first - peers, rank);
 		for (uint32_t other = 0; *nqn && other < rank; other++)
 			if (!strcmp(nqn, peers[other].member_nqn.text))
-				return dlfs_fail(ENOTUNIQ, "ranks %u and %u both hold member %u", other,
-						 rank, fabric_nqn_index(nqn));
+				return dlfs_fail(ENOTUNIQ, "ranks %u and %u both hold member %u",
+						 other, rank, fabric_nqn_index(nqn));
 	}
 	if (ranks_any(name && !fabric_nqn_matches(first->member_nqn.text, name)))
 		return dlfs_fail(EEXIST, "the devices hold a volume that has another name than "

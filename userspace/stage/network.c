@@ -94,6 +94,7 @@ int choose_address(const char *network, bool want_rdma, bool is_alone,
 	if (best)
 		return 0;
 	if (network)
-		return dlfs_fail(ENETUNREACH, "--network: this host has no address on '%s'", network);
+		return dlfs_fail(ENETUNREACH, "--network: this host has no address on '%s'",
+				 network);
 	return dlfs_fail(ENETUNREACH, "this host has no address that others can reach");
 }

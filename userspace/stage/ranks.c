@@ -96,8 +96,8 @@ bool ranks_any(bool value)
 
 void ranks_share(struct stage *stage)
 {
-	MPI_Allgather(&stage->self, sizeof(struct peer), MPI_BYTE, stage->peers, sizeof(struct peer),
-		      MPI_BYTE, MPI_COMM_WORLD);
+	MPI_Allgather(&stage->self, sizeof(struct peer), MPI_BYTE, stage->peers,
+		      sizeof(struct peer), MPI_BYTE, MPI_COMM_WORLD);
 }
 
 static bool is_among(const char *paths, int count, const char *path)

@@ -45,7 +45,7 @@ struct stage {
 	struct peer *peers; /* by rank */
 	struct peer self;
 	struct fabric_connect_options client;
-	char device[PATH_MAX];	     /* this rank's, or "" */
+	char device[PATH_MAX];	    /* this rank's, or "" */
 	char mount_point[PATH_MAX]; /* "" if another rank of this host sees to it */
 };
 
