@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: MIT
+"""Reads DLFS volumes in shuffled batches.
+
+volume = dlfs.open("photos.img")
+for batch in dlfs.Loader(volume.select(folder="train"), batch_size=256):
+    train(batch[0], batch.labels[0])
+"""
+
+import importlib
+from types import ModuleType
+
+from . import _native
+from ._batch import Batch
+from ._loader import Loader
+from ._pack import pack
+from ._view import MixedSplitsWarning, View
+from ._volume import Volume, concat, open
+
+__all__ = ["Batch", "Loader", "MixedSplitsWarning", "View", "Volume", "concat", "open", "pack"]
+__version__ = _native.VERSION
+
+
+def __getattr__(name: str) -> ModuleType:
+    """A framework is imported when it is first named."""
+    if name in ("torch", "tensorflow"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

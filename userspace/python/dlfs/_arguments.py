@@ -1,0 +1,58 @@
+# SPDX-License-Identifier: MIT
+"""Types and checks for what callers pass in."""
+
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+Integers: TypeAlias = NDArray[np.int64]
+Indices: TypeAlias = Iterable[SupportsIndex] | NDArray[Any]
+
+PATH_TYPES = (str, bytes, os.PathLike)
+
+
+def integer(name: str, value: SupportsIndex, least: int = 0, bits: int = 32) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {value!r}") from None
+    if not least <= number < 1 << bits:
+        raise ValueError(f"{name} must be at least {least} and below 2**{bits}, not {number}")
+    return number
+
+
+def choice(name: str, value: str, choices: Sequence[str]) -> int:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return choices.index(value)
+
+
+def one_index(index: SupportsIndex, count: int) -> int:
+    number = operator.index(index)
+    if not -count <= number < count:
+        raise IndexError(f"index {number} is out of range: there are {count} samples")
+    return number % count
+
+
+def many_indices(indices: Indices, count: int) -> Integers:
+    """A new array. As in NumPy, negative indices count from the end, and booleans are a mask."""
+    is_array = isinstance(indices, list) or hasattr(indices, "__array__")
+    array = np.asarray(indices if is_array else list(indices))
+    if array.ndim != 1:
+        raise TypeError(f"indices must have one dimension, not {array.ndim}")
+    if array.dtype == bool:
+        if len(array) != count:
+            raise IndexError(f"a mask of {len(array)} does not fit {count} samples")
+        return np.flatnonzero(array)
+    if not len(array):
+        return np.empty(0, np.int64)
+    if array.dtype.kind not in "iuO":
+        raise TypeError(f"indices must be integers, not {array.dtype}")
+    one_index(array.min(), count)
+    one_index(array.max(), count)
+    return array.astype(np.int64) % count

@@ -1,0 +1,169 @@
+# SPDX-License-Identifier: MIT
+"""Batches of samples."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, SupportsIndex, TypeAlias, overload
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from . import _native
+from ._arguments import Integers
+
+IDS, SIZES, LABELS, IS_PAD = range(4)
+INT64, BOOL = np.dtype(np.int64), np.dtype(np.bool_)
+
+# Takes a sample's id and bytes, and gives its fields, or those bytes if it has none.
+Splitter: TypeAlias = Callable[[int, bytes | memoryview], Any]
+
+
+class JoinedSamples:
+    """Stands in for the library's batch, with samples that lie end to end in our own memory."""
+
+    def __init__(self, data: bytes | bytearray, columns: Sequence[bytes | bytearray]) -> None:
+        self._data = memoryview(data).toreadonly()
+        self._columns = columns
+        self._sizes = np.frombuffer(columns[SIZES], INT64)
+
+    @cached_property
+    def _spans(self) -> list[slice]:
+        ends = self._sizes.cumsum().tolist()
+        return list(map(slice, [0, *ends], ends))
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    def __getitem__(self, index: int) -> memoryview:
+        return self._data[self._spans[index]]
+
+    def __iter__(self) -> Iterator[memoryview]:
+        return (self._data[span] for span in self._spans)
+
+    def column(self, which: int) -> bytearray:
+        return bytearray(self._columns[which])
+
+    def gather(self) -> bytearray:
+        return bytearray(self._data)
+
+    def common_size(self) -> int | None:
+        size = int(self._sizes.max(initial=0))
+        return size if (self._sizes == size).all() else None
+
+    def copies(self) -> list[bytes]:
+        return list(map(bytes, self))
+
+
+class KnownFields(dict[int, dict[str, bytes]]):
+    """A splitter for a batch that has left its volume behind."""
+
+    def __call__(self, sample_id: int, data: bytes | memoryview) -> Any:
+        return dict(self[sample_id]) if sample_id in self else data
+
+
+class Batch:
+    """A sequence of samples: read-only memoryviews, or dicts of bytes where they have fields.
+
+    A batch and its samples stay valid for as long as they are kept, and hold the buffers that they
+    were read into. The arrays and `tolist()` are copies, which hold nothing.
+    """
+
+    # Not a registered Sequence, which PyTorch and its trainers would take apart sample by sample.
+    __slots__ = ("_ids", "_is_pad", "_labels", "_samples", "_sizes", "_split")
+
+    def __init__(self, samples: _native.Batch | JoinedSamples, split: Splitter | None) -> None:
+        self._samples = samples
+        self._split = split
+        self._ids: Integers | None = None
+        self._labels: Integers | None = None
+        self._sizes: Integers | None = None
+        self._is_pad: NDArray[np.bool_] | None = None
+
+    @property
+    def ids(self) -> Integers:
+        """Each sample's id in the volume, whichever view it came through."""
+        if self._ids is None:
+            self._ids = np.frombuffer(self._samples.column(IDS), INT64)
+        return self._ids
+
+    @property
+    def labels(self) -> Integers:
+        """-1 where a sample has none."""
+        if self._labels is None:
+            self._labels = np.frombuffer(self._samples.column(LABELS), INT64)
+        return self._labels
+
+    @property
+    def sizes(self) -> Integers:
+        if self._sizes is None:
+            self._sizes = np.frombuffer(self._samples.column(SIZES), INT64)
+        return self._sizes
+
+    @property
+    def is_pad(self) -> NDArray[np.bool_]:
+        """True for a repeat that evens out the ranks."""
+        if self._is_pad is None:
+            self._is_pad = np.frombuffer(self._samples.column(IS_PAD), BOOL)
+        return self._is_pad
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> memoryview | Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[memoryview | Any]: ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            return [self[at] for at in range(len(self))[index]]
+        data = self._samples[operator.index(index)]
+        return data if self._split is None else self._split(self._own_ids()[index], data)
+
+    def __iter__(self) -> Iterator[memoryview | Any]:
+        if self._split is None:
+            return iter(self._samples)
+        return map(self._split, self._own_ids(), self._samples)
+
+    def _own_ids(self) -> memoryview:
+        """The caller may have written to `ids`."""
+        return memoryview(self._samples.column(IDS)).cast("q")
+
+    def tolist(self) -> list[bytes | Any]:
+        """The samples as bytes, or as dicts of bytes."""
+        if self._split is None:
+            return self._samples.copies()
+        return [bytes(sample) if isinstance(sample, memoryview) else sample for sample in self]
+
+    def array(self, dtype: DTypeLike = np.uint8, shape: Sequence[int] = (-1,)) -> NDArray[Any]:
+        """Equal-sized samples as one new array, of shape (len(batch), *shape)."""
+        size, item = self._samples.common_size(), np.dtype(dtype)
+        if size is None:
+            sizes = f"{self.sizes.min()} to {self.sizes.max()} bytes"
+            raise ValueError(f"samples of {sizes} do not make one array")
+        if size % item.itemsize:
+            raise ValueError(f"a sample of {size} bytes is not a whole number of {item} values")
+        rows = np.ndarray((len(self), size // item.itemsize), item, self._samples.gather())
+        return rows if shape == (-1,) else rows.reshape(len(self), *shape)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a batch's samples lie apart, so one array of them is a copy")
+        return self.array() if dtype is None else self.array().astype(dtype, copy=False)
+
+    def __reduce__(self) -> tuple[Callable[..., "Batch"], tuple[Any, ...]]:
+        columns = [self._samples.column(which) for which in (IDS, SIZES, LABELS, IS_PAD)]
+        fields = None
+        if self._split is not None:
+            pairs = zip(self._own_ids(), self, strict=True)
+            fields = KnownFields(pair for pair in pairs if isinstance(pair[1], dict))
+        return joined_batch, (self._samples.gather(), columns, fields)
+
+    def __repr__(self) -> str:
+        return f"<dlfs.Batch of {len(self)} samples, {self.sizes.sum()} bytes>"
+
+
+def joined_batch(
+    data: bytes | bytearray, columns: Sequence[bytes | bytearray], split: Splitter | None
+) -> Batch:
+    return Batch(JoinedSamples(data, columns), split)

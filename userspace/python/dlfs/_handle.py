@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: MIT
+"""One open volume, as all of its views share it."""
+
+import errno
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from . import _native
+from ._local_copy import open_local_copy
+
+
+def absolute(source: str) -> str:
+    """Names the same volume from any working folder. Names, UUIDs and addresses stay."""
+    if os.path.exists(source):
+        return os.path.join(os.getcwd(), source) if not os.path.isabs(source) else source
+    if "," in source:
+        return ",".join(absolute(member) for member in source.split(","))
+    return source
+
+
+class Handle:
+    """Pickles as the way to open it again."""
+
+    def __init__(self, source: str, cache_dir: str | None, options: dict[str, Any]) -> None:
+        def open_native(members: str) -> _native.Volume:
+            return _native.Volume(os.fsencode(members), **options)
+
+        self.source = absolute(source)
+        self._reopen = (self.source, cache_dir, options)
+        self.native = open_native(self.source)
+        if cache_dir is not None:
+            self.native = open_local_copy(self.native, self.source, cache_dir, open_native)
+        self.info = self.native.info()
+        self.count: int = self.info["samples"]
+
+    def __reduce__(self) -> tuple[Callable[..., "Handle"], tuple[Any, ...]]:
+        return reopen, (self.info["fingerprint"], *self._reopen)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        return [self.native.class_name(label) for label in range(self.info["classes"])]
+
+    @cached_property
+    def field_names(self) -> list[str]:
+        return [self.native.field_name(index) for index in range(self.info["field_names"])]
+
+    def folder_ids(self, folder: bytes) -> range:
+        """Empty if there is no such folder."""
+        try:
+            _, first, count = self.native.stat(folder)
+        except (FileNotFoundError, NotADirectoryError):
+            return range(0)
+        return range(first, first + count)
+
+    def split(self, sample_id: int, data: bytes | memoryview) -> Any:
+        """The sample's fields, or `data` if it has none."""
+        fields = self.native.fields(sample_id)
+        if not fields:
+            return data
+        return {self.field_names[name]: bytes(data[start:end]) for name, start, end in fields}
+
+
+def reopen(fingerprint: str, source: str, cache_dir: str | None, options: dict[str, Any]) -> Handle:
+    handle = Handle(source, cache_dir, options)
+    if handle.info["fingerprint"] != fingerprint:
+        raise OSError(errno.ESTALE, "the volume holds other data than when it was pickled", source)
+    return handle

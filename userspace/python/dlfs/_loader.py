@@ -1,0 +1,157 @@
+# SPDX-License-Identifier: MIT
+"""Epochs of shuffled batches."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._batch import Batch, Splitter
+from ._order import Order, Shuffle, Tail, position_in, state_of
+from ._progress import Progress
+from ._ranks import find_place, given_place, group_place
+from ._view import View
+from ._volume import Source
+
+
+class Loader:
+    """Gives one rank's batches of an epoch, and reads ahead while the caller computes.
+
+    A complete pass moves on to the next epoch. After one that stops early, the next pass starts
+    where that one did.
+
+    batch_size: for each rank.
+    shuffle: "chunk" mixes large reads, "exact" permutes samples, "auto" chooses by sample size.
+    rank, world_size: by default those of torch.distributed's process group.
+    tail: "pad" repeats a few samples to even out the ranks, "drop" gives only full batches,
+        "uneven" gives each sample exactly once.
+    window: the samples that chunk shuffling mixes; about 16 MiB of them.
+    memory_budget: bytes to read ahead into; 128 MiB.
+    weights, draws: an epoch is `draws` draws with replacement, one for each sample by default.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        batch_size: int = 256,
+        seed: int = 0,
+        shuffle: Shuffle | bool = "auto",
+        rank: int | None = None,
+        world_size: int | None = None,
+        tail: Tail = "pad",
+        *,
+        window: int | None = None,
+        memory_budget: int | None = None,
+        weights: ArrayLike | None = None,
+        draws: int | None = None,
+    ) -> None:
+        given = given_place(rank, world_size)
+        self._follows_group = given is None
+        self._order = Order(
+            source, batch_size, seed, shuffle, tail, window, memory_budget, weights, draws
+        )
+        self._open_progress: Progress | None = Progress(self._order, None, given or find_place())
+
+    @property
+    def _progress(self) -> Progress:
+        progress = self._open_progress
+        if progress is None:
+            raise ValueError("the loader is closed")
+        # The group may be younger than the loader.
+        place = group_place() if self._follows_group else None
+        if place and place != progress.place:
+            progress = self._open_progress = Progress(self._order, progress.next_start(), place)
+        return progress
+
+    @property
+    def source(self) -> View:
+        return self._order.view
+
+    @property
+    def batch_size(self) -> int:
+        return self._order.batch_size
+
+    @property
+    def rank(self) -> int:
+        return self._progress.place.rank
+
+    @property
+    def world_size(self) -> int:
+        return self._progress.place.world_size
+
+    @property
+    def epoch(self) -> int:
+        return self.status()["epoch"]
+
+    def status(self) -> dict[str, int]:
+        """The seed, epoch, steps_done and steps_left, and counts of what was read."""
+        return self._progress.cursor.status()
+
+    def __len__(self) -> int:
+        """This rank's batches in a whole epoch."""
+        return self._order.steps(self._progress.place)
+
+    def __iter__(self) -> Iterator[Batch]:
+        progress = self._progress
+        return Pass(self, progress, progress.begin(), self.source._splitter)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Goes to the start of an epoch, unless a position within it was just loaded."""
+        self._progress.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position after the batches given so far, as plain data."""
+        return state_of(self._progress.cursor)
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resumes from any rank's state, at any world size and batch size."""
+        self._progress.move_to(position_in(state))
+
+    def close(self) -> None:
+        """Stops reading ahead. Batches that were given stay valid."""
+        if self._open_progress is not None:
+            self._open_progress.cursor.skip(1)  # stops a cursor that an iterator still holds
+        self._open_progress = None
+        self.source.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        progress = self._progress
+        return {**vars(self), "_open_progress": (progress.cursor.save(), progress.place)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open_progress = Progress(self._order, *state["_open_progress"])
+
+
+class Pass:
+    """Not a generator, so that it can go on after Ctrl-C or an I/O error."""
+
+    def __init__(
+        self, loader: Loader, progress: Progress, cursor: _native.Cursor, split: Splitter | None
+    ) -> None:
+        self._loader = loader
+        self._progress = progress
+        self._cursor: _native.Cursor | None = cursor
+        self._split = split
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Batch:
+        if self._cursor is None:
+            raise StopIteration
+        if self._loader._open_progress is None:
+            raise ValueError("the loader is closed")
+        samples = self._cursor.next()
+        if samples is None:
+            self._progress.finish(self._cursor)
+            self._cursor = None
+            raise StopIteration
+        return Batch(samples, self._split)

@@ -1,0 +1,117 @@
+# SPDX-License-Identifier: MIT
+"""The inputs of an order, and positions in it. A position is the library's line of text."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._arguments import choice, integer
+from ._ranks import ALONE, Place
+from ._volume import Source, view_of
+
+Shuffle: TypeAlias = Literal["auto", "exact", "chunk", "none"]
+Tail: TypeAlias = Literal["pad", "drop", "uneven"]
+
+# In the order of the library's enums.
+SHUFFLES = ("auto", "exact", "chunk", "none")
+TAILS = ("pad", "drop", "uneven")
+
+DEFAULT_BUDGET_BYTES = 128 << 20
+LEAST_WORKER_BUDGET_BYTES = 16 << 20
+
+
+class Order:
+    """Opens cursors. It never changes, and pickles."""
+
+    def __init__(
+        self,
+        source: Source,
+        batch_size: int,
+        seed: int,
+        shuffle: Shuffle | bool,
+        tail: Tail,
+        window: int | None,
+        memory_budget: int | None,
+        weights: ArrayLike | None,
+        draws: int | None,
+    ) -> None:
+        if isinstance(shuffle, bool):
+            shuffle = "auto" if shuffle else "none"
+        if draws is not None and weights is None:
+            raise ValueError("draws needs weights")
+        self.batch_size = integer("batch_size", batch_size, 1)
+        self._options = {
+            "batch_size": self.batch_size,
+            "seed": integer("seed", seed, bits=64),
+            "shuffle": choice("shuffle", shuffle, SHUFFLES),
+            "tail": choice("tail", tail, TAILS),
+            "window": 0 if window is None else integer("window", window, 1),
+        }
+        self._budget = DEFAULT_BUDGET_BYTES
+        if memory_budget is not None:
+            self._budget = integer("memory_budget", memory_budget, 1, bits=64)
+        self._weights = None if weights is None else np.array(weights, np.float64)
+        self._draws = 0 if draws is None else integer("draws", draws, 1, bits=64)
+        self.view = view_of(source)
+        self.view._warn_of_mixed_splits(stacklevel=4)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_selection"}
+
+    @cached_property
+    def _selection(self) -> _native.Selection:
+        subset = self.view._subset
+        if self._weights is None:
+            return subset.selection
+        return subset.weighted(self._weights, self._draws)
+
+    def cursor(
+        self, position: str | None = None, place: Place = ALONE, worker: int = 0, workers: int = 1
+    ) -> _native.Cursor:
+        """It costs next to nothing until it reads. A rank's workers share the rank's budget."""
+        cursor = _native.Cursor(
+            self._selection,
+            memory_budget=max(
+                self._budget // workers, min(self._budget, LEAST_WORKER_BUDGET_BYTES)
+            ),
+            rank=place.rank,
+            world_size=place.world_size,
+            worker=worker,
+            workers=workers,
+            **self._options,
+        )
+        if position is not None:
+            cursor.restore(position)
+        return cursor
+
+    def steps(self, place: Place) -> int:
+        """A rank's batches in a whole epoch."""
+        return self.cursor(place=place).status()["steps_left"]
+
+    def epoch_of(self, position: str) -> int:
+        return self.cursor(position).status()["epoch"]
+
+    def start_of(self, epoch: int, like: str) -> str:
+        """The start of an epoch, with the seed and shuffle of the position `like`."""
+        cursor = self.cursor(like)
+        cursor.set_sequence(cursor.status()["seed"], integer("epoch", epoch, bits=64))
+        return cursor.save()
+
+    def after(self, position: str) -> str:
+        return self.start_of(self.epoch_of(position) + 1, position)
+
+
+def state_of(cursor: _native.Cursor) -> dict[str, Any]:
+    status = cursor.status()
+    return {"epoch": status["epoch"], "step": status["steps_done"], "position": cursor.save()}
+
+
+def position_in(state: Mapping[str, Any]) -> str:
+    position = state.get("position") if isinstance(state, Mapping) else None
+    if not isinstance(position, str):
+        raise ValueError("not the state_dict() of a DLFS loader")
+    return position

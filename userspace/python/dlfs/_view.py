@@ -1,0 +1,212 @@
+# SPDX-License-Identifier: MIT
+"""Views: sequences of samples."""
+
+import errno
+import os
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self, SupportsIndex, overload
+
+import numpy as np
+
+from ._arguments import Indices, Integers, Path, many_indices, one_index
+from ._batch import Batch, Splitter, joined_batch
+from ._subset import Subset
+
+HELD_OUT_FOLDERS = ("val", "valid", "validation", "test")
+ITERATION_BYTES = 8 << 20
+ITERATION_SAMPLES = 1024
+
+
+class MixedSplitsWarning(UserWarning):
+    """Training and held-out samples are about to be read as one data set."""
+
+
+class View:
+    """Some samples of one or more volumes, indexed from 0.
+
+    A sample is bytes, or a dict of bytes if it has fields. Paths start at the volume's root.
+    A view pickles, works after a fork, and serves any number of threads.
+    """
+
+    def __init__(self, subset: Subset, is_selected: bool = True) -> None:
+        self._open_subset: Subset | None = subset
+        self._is_selected = is_selected
+
+    @property
+    def _subset(self) -> Subset:
+        if self._open_subset is None:
+            raise ValueError("the volume is closed")
+        return self._open_subset
+
+    @property
+    def _splitter(self) -> Splitter | None:
+        return self._subset.split if self._subset.has_fields else None
+
+    def close(self) -> None:
+        """Lets go of the volume. Other views, loaders and batches of it keep working."""
+        self._open_subset = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Subset, bool]]:
+        return type(self), (self._subset, self._is_selected)
+
+    def __repr__(self) -> str:
+        if self._open_subset is None:
+            return f"<closed dlfs.{type(self).__name__}>"
+        sources = ", ".join(repr(handle.source) for handle in self._subset.handles)
+        return f"<dlfs.{type(self).__name__} of {len(self)} samples in {sources}>"
+
+    def __len__(self) -> int:
+        return self._subset.count
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> bytes | Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> "View": ...
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        if isinstance(index, slice):
+            return self.select(ids=np.arange(*index.indices(len(self))))
+        subset = self._subset
+        handle, own_id = subset.locate(subset.id_at(one_index(index, subset.count)))
+        data = handle.native.read(own_id)
+        return handle.split(own_id, data) if subset.has_fields else data
+
+    def __iter__(self) -> Iterator[bytes | Any]:
+        self._warn_of_mixed_splits()
+        first = 0
+        while first < len(self):
+            indices = np.arange(first, min(first + ITERATION_SAMPLES, len(self)))
+            ends = self._column(self._subset.ids_at(indices), labels=False).cumsum()
+            count = int(np.searchsorted(ends, ITERATION_BYTES)) + 1
+            yield from self.read_many(indices[:count]).tolist()
+            first += count
+
+    def path(self, index: SupportsIndex) -> str:
+        subset = self._subset
+        handle, own_id = subset.locate(subset.id_at(one_index(index, subset.count)))
+        return handle.native.path(own_id)
+
+    def index(self, path: Path) -> int:
+        """Where the sample with this path is. Raises FileNotFoundError."""
+        name, subset = os.fsencode(path), self._subset
+        for volume, handle in enumerate(subset.handles):
+            try:
+                index = subset.index_of(volume, handle.native.lookup(name))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            if index >= 0:
+                return index
+        raise FileNotFoundError(errno.ENOENT, "no such sample", os.fsdecode(path))
+
+    def read(self, path: Path) -> bytes | Any:
+        """A sample of this view, or a file that is no sample, such as annotations or one field."""
+        try:
+            return self[self.index(path)]
+        except FileNotFoundError:
+            pass
+        for handle in self._subset.handles:
+            try:
+                node, _, _ = handle.native.stat(os.fsencode(path))
+            except FileNotFoundError:
+                continue
+            if node >= handle.count:
+                return handle.native.read(node)
+        raise FileNotFoundError(errno.ENOENT, "no such sample or file", os.fsdecode(path))
+
+    def read_many(self, ids: Indices) -> Batch:
+        """The samples at these indices, in this order, with one submission to each volume."""
+        subset = self._subset
+        wanted = subset.ids_at(many_indices(ids, subset.count))
+        if len(subset.handles) == 1:
+            return Batch(subset.handles[0].native.read_many(wanted), self._splitter)
+        samples: dict[int, memoryview] = {}
+        for handle, places, own_ids in subset.by_volume(wanted):
+            if len(own_ids):
+                read = handle.native.read_many(own_ids)
+                samples.update(zip(wanted[places].tolist(), read, strict=True))
+        sizes, labels = self._column(wanted, labels=False), self._column(wanted, labels=True)
+        columns = [wanted.tobytes(), sizes.tobytes(), labels.tobytes(), bytes(len(wanted))]
+        return joined_batch(b"".join(map(samples.__getitem__, wanted)), columns, self._splitter)
+
+    def select(
+        self, folder: Path | None = None, *, glob: Path | None = None, ids: Indices | None = None
+    ) -> "View":
+        """The samples that meet all the conditions. `ids` are indices or a mask, and may repeat."""
+        subset = self._subset
+        if ids is not None:
+            subset = Subset(subset.handles, ids=subset.ids_at(many_indices(ids, subset.count)))
+        if folder is not None:
+            subset = subset.in_folder(os.fsencode(folder))
+        if glob is not None:
+            subset = subset.matching(os.fsencode(glob))
+        return View(subset)
+
+    def indices_of(self, ids: Indices) -> Integers:
+        """Where these ids, such as a batch's, are in this view."""
+        wanted = many_indices(ids, self._subset.bases[-1])
+        indices = self._subset.indices_of(wanted)
+        if (indices < 0).any():
+            raise IndexError(f"id {wanted[indices.argmin()]} is not in the view")
+        return indices
+
+    @cached_property
+    def ids(self) -> Integers:
+        """Each sample's id in the volume."""
+        return read_only(self._subset.all_ids())
+
+    @cached_property
+    def labels(self) -> Integers:
+        """Each sample's label, or -1."""
+        return read_only(self._column(self._subset.all_ids(), labels=True))
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """Each sample's size in bytes."""
+        return read_only(self._column(self._subset.all_ids(), labels=False))
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The name of each label, for the whole volume."""
+        return list(max((handle.classes for handle in self._subset.handles), key=len))
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of the fields that samples of the volume have."""
+        return sorted({name for handle in self._subset.handles for name in handle.field_names})
+
+    def _label(self, index: SupportsIndex) -> int:
+        sample_id = self._subset.id_at(one_index(index, len(self)))
+        return int(self._column(np.array([sample_id]), labels=True)[0])
+
+    def _column(self, ids: Integers, labels: bool) -> Integers:
+        column = np.empty(len(ids), np.int64)
+        for handle, places, values in self._subset.by_volume(ids):
+            handle.native.fill_column(values, labels)
+            column[places] = values
+        return column
+
+    def _warn_of_mixed_splits(self, stacklevel: int = 3) -> None:
+        def has(folder: str) -> bool:
+            return any(handle.folder_ids(folder.encode()) for handle in self._subset.handles)
+
+        if self._is_selected or not has("train"):
+            return
+        if held_out := [f"{folder}/" for folder in HELD_OUT_FOLDERS if has(folder)]:
+            warnings.warn(
+                f"reading train/ together with {' and '.join(held_out)}: use"
+                ' volume.select(folder="train"), or volume.select() if you mean all',
+                MixedSplitsWarning,
+                stacklevel=stacklevel,
+            )
+
+
+def read_only(array: Integers) -> Integers:
+    array.flags.writeable = False
+    return array

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT
+#include "binding.h"
+
+#include <pthread.h>
+
+#define MESSAGE_BYTES 4096
+
+PyTypeObject *selection_type, *batch_type, *sample_type;
+unsigned int fork_count;
+
+static bool is_control(const unsigned char *at)
+{
+	return at[0] < ' ' || at[0] == 0x7f || (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0);
+}
+
+/* A traceback ends on a terminal, and the message may hold any bytes of a user's names. */
+static PyObject *last_message(void)
+{
+	const unsigned char *at = (const unsigned char *)dlfs_error();
+	char text[MESSAGE_BYTES];
+	size_t length = 0;
+
+	for (; *at && length + sizeof("\\xff") < sizeof(text); at++)
+		if (is_control(at))
+			length += (size_t)sprintf(text + length, "\\x%02x", *at);
+		else
+			text[length++] = (char)*at;
+	return PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "backslashreplace");
+}
+
+static PyObject *raise_as(PyObject *type, int error)
+{
+	PyObject *value = last_message();
+
+	/* OSError picks its subclass by the number. */
+	if (value && type == PyExc_OSError)
+		value = Py_BuildValue("iN", -error, value);
+	if (value)
+		PyErr_SetObject(type, value);
+	Py_XDECREF(value);
+	return NULL;
+}
+
+PyObject *raise_error(int error)
+{
+	if (error == -ERANGE)
+		return raise_as(PyExc_IndexError, error);
+	return raise_as(error == -ENOMEM ? PyExc_MemoryError : PyExc_OSError, error);
+}
+
+PyObject *raise_argument_error(int error)
+{
+	if (error == -EINVAL || error == -ESTALE || error == -E2BIG || error == -EOPNOTSUPP)
+		return raise_as(PyExc_ValueError, error);
+	return raise_error(error);
+}
+
+int to_uint64(PyObject *number, void *value)
+{
+	PyObject *integer = PyNumber_Index(number);
+
+	if (!integer)
+		return 0;
+	*(uint64_t *)value = PyLong_AsUnsignedLongLong(integer);
+	Py_DECREF(integer);
+	return !PyErr_Occurred();
+}
+
+void free_object(PyObject *object)
+{
+	PyTypeObject *type = Py_TYPE(object);
+
+	PyObject_Free(object);
+	Py_DECREF((PyObject *)type);
+}
+
+static void count_fork(void)
+{
+	fork_count++;
+}
+
+/* The type lasts as long as the process. */
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+{
+	PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+
+	return type && PyModule_AddType(module, type) == 0 ? type : NULL;
+}
+
+static int fill_module(PyObject *module)
+{
+	selection_type = add_type(module, &selection_spec);
+	batch_type = selection_type ? add_type(module, &batch_spec) : NULL;
+	sample_type = batch_type ? add_type(module, &sample_spec) : NULL;
+	if (!sample_type || !add_type(module, &volume_spec) || !add_type(module, &cursor_spec))
+		return -1;
+	if (pthread_atfork(NULL, NULL, count_fork)) {
+		PyErr_NoMemory();
+		return -1;
+	}
+	return PyModule_AddStringConstant(module, "VERSION", dlfs_version());
+}
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+	static PyMethodDef functions[] = {
+		{ "concat", concat_selections, METH_O, NULL },
+		{ 0 },
+	};
+	static PyModuleDef definition = {
+		PyModuleDef_HEAD_INIT,
+		.m_name = "dlfs._native",
+		.m_size = -1,
+		.m_methods = functions,
+	};
+	PyObject *module = PyModule_Create(&definition);
+
+	if (module && fill_module(module))
+		Py_CLEAR(module);
+	return module;
+}
