@@ -166,7 +166,7 @@ static int open_mounted(struct dlfs_volume *volume, const char *path)
 /* A descriptor of the folder if it lies in a DLFS mount, or else -1. */
 static int open_if_mounted(const char *path)
 {
-	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = dlfs_descriptor_keep(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 	struct statfs status;
 
 	if (fd < 0 || (fstatfs(fd, &status) == 0 && status.f_type == DLFS_SUPER_MAGIC))

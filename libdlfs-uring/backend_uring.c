@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backend.h"
+#include "process.h"
 #include "support.h"
 
 #define BUFFER_SLOTS 256
@@ -51,6 +52,8 @@ static int queue_open(uint32_t slots, uint32_t depth, void **opened)
 		free(queue);
 		return dlfs_fail(-error, "io_uring is refused (%s)", strerror(-error));
 	}
+	queue->ring.ring_fd = dlfs_descriptor_keep(queue->ring.ring_fd);
+	queue->ring.enter_ring_fd = queue->ring.ring_fd;
 	if (io_uring_register_files_sparse(&queue->ring, slots) == 0)
 		queue->file_serials = calloc(slots, sizeof(*queue->file_serials));
 	*opened = queue;
@@ -66,6 +69,7 @@ static void queue_close(void *opened)
 		io_uring_unregister_files(&queue->ring);
 	if (queue->has_buffer_table)
 		io_uring_unregister_buffers(&queue->ring);
+	dlfs_descriptor_drop(queue->ring.ring_fd);
 	io_uring_queue_exit(&queue->ring);
 	free(queue->file_serials);
 	free(queue);

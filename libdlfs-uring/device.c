@@ -54,7 +54,7 @@ int dlfs_file_device_open(const char *path, uint32_t flags, struct dlfs_device *
 {
 	struct stat status;
 
-	device->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	device->fd = dlfs_descriptor_keep(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY));
 	if (device->fd < 0)
 		return dlfs_fail(errno, "%s: %m", path);
 	if (!(flags & DLFS_OPEN_BUFFERED) && fcntl(device->fd, F_SETFL, O_DIRECT) == 0)
@@ -116,7 +116,7 @@ int dlfs_device_open_mounted(int root, uint32_t index, struct dlfs_device **devi
 	struct dlfs_member_request request = { .index = index };
 	struct dlfs_device opened = { .is_direct = true };
 
-	opened.fd = ioctl(root, DLFS_IOC_OPEN_MEMBER, &request);
+	opened.fd = dlfs_descriptor_keep(ioctl(root, DLFS_IOC_OPEN_MEMBER, &request));
 	if (opened.fd < 0)
 		return dlfs_fail(errno, "member %u: %m", index);
 	opened.alignment = request.alignment <= SECTOR_BYTES ? SECTOR_BYTES : DLFS_BLOCK_BYTES;

@@ -35,6 +35,16 @@ unsigned int dlfs_fork_generation(void)
 	return generation;
 }
 
+__attribute__((weak)) int dlfs_descriptor_keep(int fd)
+{
+	return fd;
+}
+
+__attribute__((weak)) void dlfs_descriptor_drop(int fd)
+{
+	(void)fd;
+}
+
 int dlfs_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
 	sigset_t all, before;

@@ -14,6 +14,13 @@ void dlfs_unlock(void);
 /* Never 0, and changes in the child of a fork: rings and threads from before are gone then. */
 unsigned int dlfs_fork_generation(void);
 
+/*
+ * Each descriptor that outlasts a call goes through the first, which may renumber it, and through
+ * the second unless close() ends it. libdlfs-preload replaces both, to hide them from the program.
+ */
+int dlfs_descriptor_keep(int fd);
+void dlfs_descriptor_drop(int fd);
+
 /* The thread takes no signals. It is detached if `thread` is NULL. */
 int dlfs_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
