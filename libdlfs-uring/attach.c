@@ -9,7 +9,9 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "addresses.h"
 #include "dlfs_ioctl.h"
+#include "plugin.h"
 #include "volume.h"
 
 /* A large cluster has more members than the usual soft limit has descriptors. */
@@ -209,11 +211,24 @@ static int find_mount_called(const char *name, int *root)
 	return error;
 }
 
+static int open_addresses(struct dlfs_volume *volume, const char *source)
+{
+	struct dlfs_addresses found;
+	int error = dlfs_addresses_find(volume->backend, source, &found);
+
+	if (!error)
+		error = open_listed(volume, &found.list);
+	dlfs_addresses_free(&found);
+	return error;
+}
+
 int dlfs_volume_attach(struct dlfs_volume *volume, const char *source)
 {
 	struct dlfs_member_list list;
 	int error = 0;
 
+	if (strcmp(volume->backend->name, DLFS_SPDK_NAME) == 0)
+		return open_addresses(volume, source);
 	volume->mount_root = open_if_mounted(source);
 	if (volume->mount_root < 0 && !strpbrk(source, ",/") && access(source, F_OK) != 0)
 		error = find_mount_called(source, &volume->mount_root);

@@ -29,3 +29,5 @@ pkg_config_file = sed -e 's|@PREFIX@|$(1)|' -e 's|@LIBDIR@|$(2)|' -e 's|@INCLUDE
 $(BUILD)/lib/pkgconfig/dlfs-uring.pc: libdlfs-uring/dlfs-uring.pc.in
 	@mkdir -p $(@D)
 	$(call pkg_config_file,$(abspath $(BUILD)),$(abspath $(BUILD))/lib,$(CURDIR)/libdlfs-uring/include) >$@
+
+include libdlfs-uring/spdk/build.mk

@@ -9,6 +9,7 @@
 
 #include "cache.h"
 #include "engine.h"
+#include "plugin.h"
 
 #define DEFAULT_QUEUE_DEPTH 128
 #define DEFAULT_TIMEOUT_MS 10000
@@ -28,11 +29,16 @@ void dlfs_volume_note(struct dlfs_volume *volume, const char *format, ...)
 	va_end(arguments);
 }
 
-static int choose_backend(struct dlfs_volume *volume, const char *name)
+static int choose_backend(struct dlfs_volume *volume, const char *name, const char *source)
 {
 	void *queue;
 	int error;
 
+	if (name ? strcmp(name, DLFS_SPDK_NAME) == 0 : dlfs_is_address(source))
+		return dlfs_spdk_backend(&volume->backend);
+	if (dlfs_is_address(source))
+		return dlfs_fail(EINVAL, "%s: only the spdk back end reads a transport address",
+				 source);
 	volume->backend = &dlfs_pread_backend;
 	if (name && strcmp(name, dlfs_pread_backend.name) == 0)
 		return 0;
@@ -86,7 +92,7 @@ static int set_up(struct dlfs_volume *volume, const char *source,
 		options->queue_depth = DEFAULT_QUEUE_DEPTH;
 	if (!options->timeout_ms)
 		options->timeout_ms = DEFAULT_TIMEOUT_MS;
-	error = choose_backend(volume, options->backend);
+	error = choose_backend(volume, options->backend, source);
 	options->backend = NULL;
 	if (!error)
 		error = dlfs_volume_attach(volume, source);

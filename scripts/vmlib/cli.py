@@ -46,6 +46,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     add("--kernel", default="6.12", choices=kernel.VERSIONS, help="default: 6.12")
     add("--kernel-dir", type=Path, metavar="DIR", help="boot a kernel of your own")
     add("--disk", action="append", default=[], type=Path, metavar="FILE", help="/dev/vda, vdb...")
+    add("--nvme", action="store_true", help="make the disks NVMe devices on PCIe")
     add("--disk-rate", type=positive, metavar="BYTES", help="limit each disk's reads a second")
     add("--memory", default="4G", type=memory_size, metavar="SIZE", help="default: 4G")
     add("--cpus", type=positive, metavar="N", help="default: 2 with KVM, else 1")

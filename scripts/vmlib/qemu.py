@@ -32,18 +32,18 @@ def kvm_works() -> bool:
     return os.access("/dev/kvm", os.R_OK | os.W_OK) and bool(flags & {"vmx", "svm"})
 
 
-def disk_arguments(index: int, disk: Path, rate: int | None) -> list[str]:
+def disk_arguments(index: int, disk: Path, rate: int | None, is_nvme: bool) -> list[str]:
     slot, function = divmod(index, 8)
     driver = "host_device" if disk.is_block_device() else "file"
     read_only = "off" if os.access(disk, os.W_OK) else "on"
+    model = f"nvme,serial=d{index}" if is_nvme else "virtio-blk-pci,num-queues=1"
     return [
         "-drive",
         f"if=none,id=d{index},format=raw,readonly={read_only},discard=unmap,"
         f"throttling.bps-read={rate or 0},"
         f"file.driver={driver},file.locking=off,file.filename={escape(disk)}",
         "-device",
-        f"virtio-blk-pci,drive=d{index},num-queues=1,multifunction=on,"
-        f"addr={FIRST_DISK_SLOT + slot:x}.{function}",
+        f"{model},drive=d{index},multifunction=on,addr={FIRST_DISK_SLOT + slot:x}.{function}",
     ]
 
 
@@ -77,7 +77,7 @@ def command(kernel: Kernel, initramfs_fd: int, options: argparse.Namespace) -> l
         words += ["-fsdev", f"local,id={tag},path=/,security_model=none,multidevs=remap{access}"]
         words += ["-device", f"virtio-9p-pci,fsdev={tag},mount_tag={tag}"]
     for index, disk in enumerate(options.disk):
-        words += disk_arguments(index, disk, options.disk_rate)
+        words += disk_arguments(index, disk, options.disk_rate, options.nvme)
     if options.link:
         words += link_arguments(options.link, options.node)
     return words
