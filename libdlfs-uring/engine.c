@@ -277,12 +277,13 @@ static void count_transfer(struct dlfs_engine *engine, struct dlfs_member *membe
 static void verify(struct dlfs_engine *engine, struct dlfs_slot *slot, struct dlfs_read *read)
 {
 	struct dlfs_fetch *fetch = read->fetch;
-	uint32_t culprit = fetch->checks[read->first_check].entry;
+	const struct dlfs_check *culprit = &fetch->checks[read->first_check];
 	int error = dlfs_read_verify(slot->volume, read, &engine->decoder, &culprit);
 
 	if (error == -EBADMSG) {
 		dlfs_slot_member(slot)->checksum_errors++;
-		dlfs_read_fail_over(engine, read, culprit);
+		dlfs_read_keep_intact(slot->volume, read, culprit->start);
+		dlfs_read_fail_over(engine, read, culprit->entry);
 	} else if (error) {
 		dlfs_fetch_fail(engine, fetch, error);
 	} else if (!--fetch->pending) {

@@ -63,6 +63,9 @@ void dlfs_fetch_fail(struct dlfs_engine *engine, struct dlfs_fetch *fetch, int e
 /* failover.c */
 /* Queues a read on its best untried replica. Returns 1 if there is none, or damage. */
 int dlfs_read_route(struct dlfs_engine *engine, struct dlfs_read *read);
+/* Keeps what came before the damage, so that replicas with different damage make a whole. */
+void dlfs_read_keep_intact(const struct dlfs_volume *volume, struct dlfs_read *read,
+			   uint32_t damage_start);
 /* Sends a withdrawn read elsewhere, or fails its fetch. This thread's message is the cause. */
 void dlfs_read_fail_over(struct dlfs_engine *engine, struct dlfs_read *read, uint32_t culprit);
 /* Deals with members that have been silent for too long. */

@@ -71,9 +71,28 @@ int dlfs_read_route(struct dlfs_engine *engine, struct dlfs_read *read)
 	read->tried |= 1ULL << choice.replica % 64;
 	read->slot = choice.slot;
 	read->chunk_offset = choice.offset;
-	read->arrived = 0;
+	read->replica = choice.replica;
+	read->arrived = read->intact;
+	read->retries = 0;
 	dlfs_read_enqueue(engine, read);
 	return 0;
+}
+
+void dlfs_read_keep_intact(const struct dlfs_volume *volume, struct dlfs_read *read,
+			   uint32_t damage_start)
+{
+	struct dlfs_frame frame = { .stored_start = damage_start };
+	struct dlfs_chunk chunk;
+	uint32_t end;
+
+	if (read->is_compressed && (dlfs_chunk_get(&volume->dir, read->chunk, &chunk) ||
+				    dlfs_frame_find(&chunk, damage_start, &frame)))
+		return;
+	end = frame.stored_start & ~(volume->alignment - 1);
+	if (end <= read->stored_start + read->intact || end >= read->stored_end)
+		return;
+	read->intact = end - read->stored_start;
+	read->tried = 1ULL << read->replica % 64;
 }
 
 void dlfs_read_fail_over(struct dlfs_engine *engine, struct dlfs_read *read, uint32_t culprit)
@@ -112,7 +131,7 @@ static void move_to_new_region(struct dlfs_engine *engine, struct dlfs_fetch *fe
 	for (size_t i = 0; i < fetch->read_count; i++) {
 		struct dlfs_read *read = &fetch->reads[i];
 
-		read->arrived = 0;
+		read->arrived = read->intact = 0;
 		if (read->transfer) {
 			dlfs_read_withdraw(engine, read);
 			dlfs_read_enqueue(engine, read);

@@ -52,7 +52,9 @@ struct dlfs_read {
 	bool has_timed_out;
 	uint32_t slot;
 	uint32_t arrived; /* bytes so far, after a short read */
+	uint32_t intact;  /* bytes that another replica need not bring again */
 	uint32_t retries;
+	uint32_t replica;
 	uint64_t tried;	       /* a bit for each replica, modulo 64 */
 	uint64_t chunk_offset; /* on the member */
 	struct dlfs_fetch *fetch;
@@ -125,10 +127,10 @@ static inline const char *dlfs_delivery_bytes(const struct dlfs_fetch *fetch,
 
 /*
  * verify.c: expands and verifies what a read brought. After -EBADMSG another replica may do, and
- * `culprit` is the entry, where it is known.
+ * `culprit` is the piece, where it is known.
  */
 int dlfs_read_verify(const struct dlfs_volume *volume, const struct dlfs_read *read,
-		     struct dlfs_decoder *decoder, uint32_t *culprit);
+		     struct dlfs_decoder *decoder, const struct dlfs_check **culprit);
 
 /* Sets the message "PATH: " and then the current one, for the sample or file of an entry. */
 void dlfs_blame_entry(const struct dlfs_volume *volume, uint32_t entry);

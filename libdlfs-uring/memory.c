@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "process.h"
+#include "random.h"
 #include "support.h"
 
 #ifndef MADV_COLLAPSE
@@ -22,6 +23,7 @@
 
 /* Change it with the layout of any segment. */
 #define SEGMENT_MAGIC 0x314d485353464c44ULL
+#define ELECTION_ROUNDS 64
 
 struct identity {
 	uint64_t kind;
@@ -34,6 +36,7 @@ struct trailer {
 	atomic_ullong magic; /* stored last */
 	struct identity identity;
 	pthread_mutex_t filling;
+	atomic_bool is_chosen;
 	atomic_bool is_filled;
 };
 
@@ -166,13 +169,12 @@ static void *attach_aligned(const struct dlfs_shared_request *request, int id)
 	return aligned;
 }
 
-/* Processes that start together all pick the same one: a filled one, or else the first. */
-static void *find_segment(const struct dlfs_shared_request *request)
+/* Attaches the chosen segment; or, for a candidate with `own_id`, any rival. */
+static void *find_segment(const struct dlfs_shared_request *request, int own_id)
 {
 	struct identity identity = identity_of(request);
 	struct shm_info totals;
 	int last = shmctl(0, SHM_INFO, (struct shmid_ds *)&totals);
-	void *best = NULL;
 
 	for (int index = 0; index <= last; index++) {
 		struct shmid_ds status;
@@ -180,7 +182,7 @@ static void *find_segment(const struct dlfs_shared_request *request)
 		struct trailer *trailer;
 		void *memory;
 
-		if (id < 0 || status.shm_segsz != segment_bytes(request) ||
+		if (id < 0 || id == own_id || status.shm_segsz != segment_bytes(request) ||
 		    status.shm_perm.cuid != geteuid() || status.shm_perm.uid != geteuid() ||
 		    (status.shm_perm.mode & 0777) != 0600)
 			continue;
@@ -188,30 +190,26 @@ static void *find_segment(const struct dlfs_shared_request *request)
 		if (!memory)
 			continue;
 		trailer = trailer_of(request, memory);
-		if (trailer->magic != SEGMENT_MAGIC ||
-		    memcmp(&trailer->identity, &identity, sizeof(identity)) != 0 ||
-		    (best && (!trailer->is_filled || trailer_of(request, best)->is_filled))) {
-			shmdt(memory);
-			continue;
-		}
-		if (best)
-			shmdt(best);
-		best = memory;
+		if (trailer->magic == SEGMENT_MAGIC &&
+		    memcmp(&trailer->identity, &identity, sizeof(identity)) == 0 &&
+		    (own_id >= 0 || trailer->is_chosen))
+			return memory;
+		shmdt(memory);
 	}
-	return best;
+	return NULL;
 }
 
-static void *create_segment(const struct dlfs_shared_request *request)
+static void *create_candidate(const struct dlfs_shared_request *request, int *id)
 {
-	int id = shmget(IPC_PRIVATE, segment_bytes(request), 0600 | SHM_NORESERVE);
 	pthread_mutexattr_t attributes;
 	struct trailer *trailer;
-	void *memory, *chosen;
+	void *memory;
 
-	if (id < 0)
+	*id = shmget(IPC_PRIVATE, segment_bytes(request), 0600 | SHM_NORESERVE);
+	if (*id < 0)
 		return NULL;
-	memory = attach_aligned(request, id);
-	shmctl(id, IPC_RMID, NULL);
+	memory = attach_aligned(request, *id);
+	shmctl(*id, IPC_RMID, NULL);
 	if (!memory)
 		return NULL;
 	trailer = trailer_of(request, memory);
@@ -222,12 +220,33 @@ static void *create_segment(const struct dlfs_shared_request *request)
 	pthread_mutex_init(&trailer->filling, &attributes);
 	pthread_mutexattr_destroy(&attributes);
 	trailer->magic = SEGMENT_MAGIC;
+	return memory;
+}
 
-	chosen = find_segment(request);
-	if (!chosen)
-		return memory;
-	shmdt(memory);
-	return chosen;
+/*
+ * Of two processes that start together, at least one sees the other's candidate, and withdraws
+ * its own for a random while. A rival that is stopped is passed over in the end.
+ */
+static void *find_or_create(const struct dlfs_shared_request *request)
+{
+	for (unsigned int round = 1;; round++) {
+		void *memory = find_segment(request, -1), *rival;
+		int id;
+
+		if (memory || !request->may_create)
+			return memory;
+		memory = create_candidate(request, &id);
+		if (!memory)
+			return NULL;
+		rival = round < ELECTION_ROUNDS ? find_segment(request, id) : NULL;
+		if (!rival) {
+			trailer_of(request, memory)->is_chosen = true;
+			return memory;
+		}
+		shmdt(rival);
+		shmdt(memory);
+		usleep((useconds_t)dlfs_random_below(dlfs_now_ns(), (uint64_t)id, 2000ULL * round));
+	}
 }
 
 int dlfs_shared_attach(const struct dlfs_shared_request *request, void **memory)
@@ -235,9 +254,7 @@ int dlfs_shared_attach(const struct dlfs_shared_request *request, void **memory)
 	struct trailer *trailer;
 	int error = 0;
 
-	*memory = find_segment(request);
-	if (!*memory && request->may_create)
-		*memory = create_segment(request);
+	*memory = find_or_create(request);
 	if (!*memory)
 		return 1;
 	trailer = trailer_of(request, *memory);

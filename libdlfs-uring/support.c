@@ -14,13 +14,21 @@ static __thread char message[DLFS_MESSAGE_BYTES];
 
 void dlfs_set_error(const char *format, ...)
 {
-	char text[DLFS_MESSAGE_BYTES];
+	const size_t half = sizeof(message) / 2;
+	char text[sizeof(message) + 2 * DLFS_PATH_BYTES];
 	va_list arguments;
+	size_t length;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	memcpy(message, text, strlen(text) + 1);
+	length = strlen(text);
+	memcpy(message, text, MIN(length + 1, sizeof(message)));
+	/* The cause comes after the path, so a long message loses its middle. */
+	if (length >= sizeof(message)) {
+		memcpy(message + half - 3, "...", 3);
+		memcpy(message + half, text + length + 1 - half, half);
+	}
 }
 
 const char *dlfs_error(void)

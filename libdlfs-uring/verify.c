@@ -15,9 +15,6 @@ void dlfs_blame_entry(const struct dlfs_volume *volume, uint32_t entry)
 		if (le32toh(dir->views[view].entry) == entry &&
 		    dlfs_node_path(dir, dlfs_view_node(dir, view), buffer, sizeof(buffer), &path))
 			break;
-	/* The cause matters more than the start of a very long path. */
-	if (path && strlen(path) > DLFS_MESSAGE_BYTES / 2)
-		path += strlen(path) - DLFS_MESSAGE_BYTES / 2;
 	dlfs_set_error("%s: %s", path ? path : "?", cause);
 }
 
@@ -101,7 +98,7 @@ static void offer_to_cache(const struct dlfs_volume *volume, const struct dlfs_r
 }
 
 int dlfs_read_verify(const struct dlfs_volume *volume, const struct dlfs_read *read,
-		     struct dlfs_decoder *decoder, uint32_t *culprit)
+		     struct dlfs_decoder *decoder, const struct dlfs_check **culprit)
 {
 	const struct dlfs_check *checks = read->fetch->checks + read->first_check;
 	char *memory = read->fetch->region->memory;
@@ -115,7 +112,7 @@ int dlfs_read_verify(const struct dlfs_volume *volume, const struct dlfs_read *r
 
 		if (dlfs_crc32c(0, bytes + (check->start - read->start), check->length) !=
 		    check->checksum) {
-			*culprit = check->entry;
+			*culprit = check;
 			return dlfs_fail(EBADMSG, "checksum mismatch");
 		}
 	}

@@ -4,15 +4,18 @@
 
 #include <stdarg.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "cache.h"
 #include "engine.h"
+#include "memory.h"
 #include "plugin.h"
 
 #define DEFAULT_QUEUE_DEPTH 128
 #define DEFAULT_TIMEOUT_MS 10000
+#define TRIAL_BUFFER_BYTES ((size_t)128 << 10)
 #define KNOWN_FLAGS (DLFS_OPEN_CACHE | DLFS_OPEN_NO_VERIFY | DLFS_OPEN_BUFFERED)
 
 void dlfs_volume_note(struct dlfs_volume *volume, const char *format, ...)
@@ -27,6 +30,24 @@ void dlfs_volume_note(struct dlfs_volume *volume, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(volume->notes + used, sizeof(volume->notes) - used, format, arguments);
 	va_end(arguments);
+}
+
+/* Asks the kernel, since root in a container is held to the limit as well. */
+static void note_unregistered_buffers(struct dlfs_volume *volume, void *queue)
+{
+	void *memory = dlfs_map_private(TRIAL_BUFFER_BYTES);
+	struct rlimit lockable;
+
+	if (!memory)
+		return;
+	if (dlfs_uring_backend.attach(queue, memory, TRIAL_BUFFER_BYTES) < 0) {
+		if (getrlimit(RLIMIT_MEMLOCK, &lockable) == 0 && lockable.rlim_cur < (1U << 20))
+			dlfs_volume_note(volume, "RLIMIT_MEMLOCK is %s: buffers are not registered",
+					 dlfs_format_size(lockable.rlim_cur).text);
+		else
+			dlfs_volume_note(volume, "buffers are not registered: the kernel refuses");
+	}
+	munmap(memory, TRIAL_BUFFER_BYTES);
 }
 
 static int choose_backend(struct dlfs_volume *volume, const char *name, const char *source)
@@ -50,6 +71,7 @@ static int choose_backend(struct dlfs_volume *volume, const char *name, const ch
 		dlfs_volume_note(volume, "%s: using threads with pread", dlfs_error());
 		return name ? error : 0;
 	}
+	note_unregistered_buffers(volume, queue);
 	dlfs_uring_backend.queue_close(queue);
 	volume->backend = &dlfs_uring_backend;
 	return 0;
@@ -58,7 +80,6 @@ static int choose_backend(struct dlfs_volume *volume, const char *name, const ch
 static void survey_devices(struct dlfs_volume *volume)
 {
 	bool is_buffered = false;
-	struct rlimit lockable;
 
 	for (uint32_t index = 0; index < volume->member_count; index++) {
 		const struct dlfs_device *device = volume->members[index].device;
@@ -72,10 +93,6 @@ static void survey_devices(struct dlfs_volume *volume)
 		dlfs_volume_note(volume, "O_DIRECT is refused: reading through the page cache");
 	if (volume->alignment == DLFS_BLOCK_BYTES)
 		dlfs_volume_note(volume, "the device takes only whole blocks of 4096 bytes");
-	if (volume->backend == &dlfs_uring_backend && geteuid() &&
-	    getrlimit(RLIMIT_MEMLOCK, &lockable) == 0 && lockable.rlim_cur < (1U << 20))
-		dlfs_volume_note(volume, "RLIMIT_MEMLOCK is %s: buffers are not registered",
-				 dlfs_format_size(lockable.rlim_cur).text);
 }
 
 static int set_up(struct dlfs_volume *volume, const char *source,
