@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT
+"""The cache and the directory, which one user's processes hold once."""
+
+import contextlib
+import errno
+import json
+import re
+from pathlib import Path
+
+import capi
+import pytest
+from libtest import (
+    BUILD,
+    DLFS,
+    SHUFFLES,
+    corrupt,
+    eventually,
+    fails,
+    python_command,
+    running,
+    write_tar,
+)
+
+HOLD_OPEN = """
+print(flush=True)
+input()
+volume = lib.open(args[0], flags=int(args[1]))
+print(volume.path(12345), flush=True)
+input()
+"""
+
+
+@pytest.fixture(scope="module")
+def many_names(pack, tmp_path_factory):
+    """A directory that is large enough to share."""
+    files = {f"{number:05}{'n' * 80}": b"." for number in range(13000)}
+    return pack(write_tar(tmp_path_factory.mktemp("tar") / "names.tar", files))[0]
+
+
+def segments_of(pid):
+    """The ids of the System V segments that a process has attached."""
+    return set(re.findall(r" (\d+) +/SYSV", Path(f"/proc/{pid}/maps").read_text()))
+
+
+def all_segments():
+    return {line.split()[1] for line in Path("/proc/sysvipc/shm").read_text().splitlines()}
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES)
+def test_later_epochs_come_from_the_cache(lib, dataset, mixed, large, shuffle):
+    for data in dataset(mixed), dataset(large, "--compress", "zstd", members=2):
+        volume = lib.open(data.image, flags=capi.OPEN_CACHE)
+        assert volume.info().cached
+        loader = volume.select().loader(shuffle)
+        loader.read(data.samples)
+        after_one_epoch = volume.device_bytes()
+        assert after_one_epoch >= data.bytes
+        assert sorted(loader.read(data.samples)) == data.ids
+        assert volume.pread(9, 999, 5) == data.samples[9][5:1004]
+        assert volume.read_many([8]).samples() == [data.samples[8]]
+        assert volume.device_bytes() == after_one_epoch
+
+
+def test_another_process_reads_from_the_cache_while_it_lasts(run, lib, dataset, mixed):
+    image = dataset(mixed).image
+
+    def read(*options):
+        figures = json.loads(run(DLFS, "read", image, "--json", *options).stdout)
+        assert figures["bytes"] == mixed.bytes
+        return figures["device_bytes"]
+
+    lib.open(image, flags=capi.OPEN_CACHE).select().order()
+    assert read("--cache") == 0
+    assert read() >= mixed.bytes
+    lib.close_all()
+    assert read("--cache") >= mixed.bytes
+
+
+def test_volumes_of_equal_size_have_separate_caches(lib, dataset):
+    for content in b"one", b"two":
+        selection = lib.open(dataset({"a": content}).image, flags=capi.OPEN_CACHE).select()
+        assert selection.order([content]) == selection.order([content]) == [0]
+
+
+def test_damage_never_enters_the_cache(lib, dataset):
+    data = dataset({"a": 1000, "b": 1000, "c": 1000})
+    corrupt(data.image, data.samples[1])
+    volume = lib.open(data.image, flags=capi.OPEN_CACHE | capi.OPEN_NO_VERIFY)
+    for _ in range(2):
+        assert volume.read_many([0, 2]).samples() == [data.samples[0], data.samples[2]]
+        with fails(errno.EIO, "checksum mismatch"):
+            volume.pread(1, 1000)
+
+
+@pytest.mark.parametrize(("flags", "count"), [(0, 1), (capi.OPEN_CACHE, 2)], ids=["plain", "cache"])
+def test_one_copy_for_all_processes_and_none_after_they_are_killed(many_names, flags, count):
+    with contextlib.ExitStack() as stack:
+        command = python_command(HOLD_OPEN, many_names, flags)
+        readers = [stack.enter_context(running(command)) for _ in range(4)]
+        for reader in readers:
+            reader.stdout.readline()
+        for reader in readers:
+            reader.stdin.write("\n")
+        assert all(reader.stdout.readline().startswith("12345n") for reader in readers)
+        shared = segments_of(readers[0].pid)
+        assert len(shared) == count
+        assert all(segments_of(reader.pid) == shared for reader in readers)
+        readers[0].kill()
+        readers[0].wait()
+        assert shared <= all_segments()
+    eventually(lambda: not shared & all_segments())
+
+
+def test_without_shared_memory_it_works_and_says_so(run, many_names):
+    read = [DLFS, "read", many_names, "--cache", "--json"]
+    figures = json.loads(run(BUILD / "tests/confine", "shmget", *read).stdout)
+    assert figures["samples"] == 13000
+    assert "directory is private" in figures["io_notes"]
+    assert "not cached" in figures["io_notes"]
