@@ -211,7 +211,7 @@ static int add_link(struct reader *reader, const char *target, bool is_hard)
 	} else {
 		if (asprintf(&joined, "%.*s/%s", (int)(folder.length - container->folder.length),
 			     folder.bytes + container->folder.length, target) < 0)
-			return pack_no_memory();
+			return dlfs_no_memory();
 		error = path_clean(&reader->target, container->folder, name_of_text(joined), 0);
 		reader->target.climbed |= target[0] == '/' || !target[0];
 		free(joined);
@@ -302,7 +302,7 @@ static int open_reader(struct reader *reader)
 		reader->locale = newlocale(LC_CTYPE_MASK, "C", NULL);
 	reader->archive = archive_read_new();
 	if (!reader->locale || !reader->archive)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	if (reader->is_tar) {
 		archive_read_support_format_tar(reader->archive);
 		/* As `cat` joins them. */

@@ -16,8 +16,6 @@
 		size_t capacity; \
 	}
 
-#define pack_no_memory() dlfs_fail(ENOMEM, "out of memory")
-
 /* Returns the items in a larger allocation, or NULL if they stay as they were. */
 void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes);
 
@@ -31,7 +29,7 @@ void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_bytes
 						 sizeof(__typeof__(*grown_items)));             \
 		if (grown_items)                                                                \
 			(array)->items = grown_items;                                           \
-		grown_items ? 0 : pack_no_memory();                                             \
+		grown_items ? 0 : dlfs_no_memory();                                             \
 	})
 
 #define array_push(array, ...)                                            \

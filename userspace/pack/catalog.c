@@ -224,7 +224,7 @@ int catalog_sort(const struct catalog *catalog, const uint32_t *folder_order, ui
 	struct sort_pair *pairs = blocks_allocate(bytes);
 
 	if (!pairs)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t index = 0; index < catalog->files.count; index++) {
 		const struct pack_file *file = &catalog->files.items[index];
 
@@ -241,5 +241,5 @@ int catalog_sort(const struct catalog *catalog, const uint32_t *folder_order, ui
 	for (size_t at = 0; *sorted && at < live; at++)
 		(*sorted)[at] = pairs[at].index;
 	blocks_free(pairs, bytes);
-	return *sorted ? 0 : pack_no_memory();
+	return *sorted ? 0 : dlfs_no_memory();
 }

@@ -194,7 +194,7 @@ static int compress_chunk(struct encoder *encoder, const struct pack_options *op
 	if (!encoder->zstd && options->codec == DLFS_CODEC_ZSTD)
 		encoder->zstd = ZSTD_createCCtx();
 	if (!encoder->stored || (!encoder->zstd && options->codec == DLFS_CODEC_ZSTD))
-		return pack_no_memory();
+		return dlfs_no_memory();
 	*stored_length = 0;
 	for (uint64_t at = le64toh(disk->first_frame); at < le64toh(disk[1].first_frame); at++) {
 		struct dlfs_disk_frame *frame = &plan_frames(plan)[at];

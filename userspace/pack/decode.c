@@ -112,7 +112,7 @@ static ssize_t produce_inflated(struct stream *stream, void *buffer, size_t leng
 		if (result == Z_STREAM_END)
 			inflateReset(zlib);
 		else if (result == Z_MEM_ERROR)
-			return pack_no_memory();
+			return dlfs_no_memory();
 		else if (result == Z_BUF_ERROR)
 			return dlfs_fail(EBADMSG, "truncated: the compressed data end early");
 		else if (result != Z_OK)
@@ -137,10 +137,10 @@ static int add_inflater(struct stream **stream)
 		return error;
 	inflater = calloc(1, sizeof(*inflater));
 	if (!inflater)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	(*stream)->context = inflater;
 	(*stream)->release = release_inflater;
-	return inflateInit2(&inflater->zlib, GZIP_OR_ZLIB_WINDOW_BITS) ? pack_no_memory() : 0;
+	return inflateInit2(&inflater->zlib, GZIP_OR_ZLIB_WINDOW_BITS) ? dlfs_no_memory() : 0;
 }
 
 static ssize_t produce_filtered(struct stream *stream, void *buffer, size_t length)
@@ -166,7 +166,7 @@ static int add_filter(struct stream **stream)
 		return error;
 	archive = archive_read_new();
 	if (!archive)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	(*stream)->context = archive;
 	(*stream)->release = release_filter;
 	archive_read_support_filter_xz(archive);

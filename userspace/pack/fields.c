@@ -97,7 +97,7 @@ static int find_roles(struct joiner *joiner)
 
 	joiner->roles = calloc(count, sizeof(*joiner->roles));
 	if (!joiner->roles)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	joiner->roles[PACK_ROOT].option = PACK_NONE;
 	for (uint32_t folder = 1; folder < count && !error; folder++) {
 		struct folder_role *role = &joiner->roles[folder];
@@ -130,7 +130,7 @@ static int name_fields(struct joiner *joiner, uint32_t folder_count)
 
 	joiner->option_fields = calloc(options->fields.count, sizeof(*joiner->option_fields));
 	if (!joiner->option_fields)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t option = 0; option < options->fields.count && !error; option++) {
 		const struct pack_field_option *field = &options->fields.items[option];
 		bool found = false;
@@ -167,7 +167,7 @@ static int list_partners(struct joiner *joiner)
 
 	joiner->partners = calloc(names_count(&joiner->keys) * fields + 1, sizeof(uint32_t));
 	if (!joiner->partners)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t index = 0; index < joiner->first_key; index++) {
 		const struct pack_file *file = &catalog->files.items[index];
 		uint32_t *partner;

@@ -121,7 +121,7 @@ static int fill_chunk(void *context, uint64_t index, uint32_t thread)
 		worker->raw = blocks_allocate(DLFS_MAX_CHUNK_BYTES);
 	error = worker->raw ? chunk_visit_parts(filler->job, filler->plan, chunk, read_part,
 						&(struct chunk_reader){ filler, worker->raw }) :
-			      pack_no_memory();
+			      dlfs_no_memory();
 	error = fill_store_chunk(filler, worker, chunk, chunk, worker->raw, error);
 	filler->job->source_bytes += length;
 	progress_add(&filler->job->progress, length);
@@ -137,7 +137,7 @@ static int filler_init(struct filler *filler)
 	if (job->options->skip_bad)
 		filler->bad_files = calloc(job->catalog.files.count, 1);
 	if (!filler->workers || !filler->ends || (job->options->skip_bad && !filler->bad_files))
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t thread = 0; thread < job->threads; thread++)
 		pthread_cond_init(&filler->workers[thread].turn_came, NULL);
 	for (uint32_t member = 0; member < job->local_members; member++)

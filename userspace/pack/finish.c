@@ -88,7 +88,7 @@ static int take_fingerprint(struct plan *plan)
 	XXH3_state_t *state = XXH3_createState();
 
 	if (!state)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	XXH3_128bits_reset(state);
 	for (size_t index = 0; index < ARRAY_SIZE(whole); index++) {
 		uint64_t bytes = section_bytes(plan, whole[index]), stored_bytes = htole64(bytes);

@@ -70,7 +70,7 @@ static int open_if_container(struct walk *walk, struct visit *visit, struct dlfs
 		return 0;
 	contents = filter_contents_folder(walk->job, path);
 	if (asprintf(&full, "%s/%s", walk->root_path, disk_path(walk)) < 0)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	/* One that is damaged from its first byte must fail, not become a sample. */
 	if (!names_an_archive(path) && !names_only_records(path) &&
 	    content_of_file(full) != CONTENT_RECORDS) {

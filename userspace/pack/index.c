@@ -67,7 +67,7 @@ static int add_sections(struct indexer *indexer)
 	plan->entry_files = calloc((size_t)plan->entry_count + 1, sizeof(uint32_t));
 	plan->view_files = calloc((size_t)plan->view_count + 1, sizeof(uint32_t));
 	indexer->key_ids = calloc(by_kind[FILE_KEY] ? catalog->files.count : 1, sizeof(uint32_t));
-	return plan->entry_files && plan->view_files && indexer->key_ids ? 0 : pack_no_memory();
+	return plan->entry_files && plan->view_files && indexer->key_ids ? 0 : dlfs_no_memory();
 }
 
 /* The tag gets its hash when the trees are built. */
@@ -198,7 +198,7 @@ static int add_folders(const struct job *job, struct plan *plan)
 	uint32_t *rows = calloc(plan->folder_count, sizeof(*rows));
 
 	if (!rows)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t row = 0; row < plan->folder_count; row++)
 		rows[job->folder_order[row]] = row;
 	for (uint32_t folder = 0; folder < plan->folder_count; folder++) {
@@ -225,7 +225,7 @@ static int add_field_names(const struct name_table *names, struct plan *plan, ui
 	uint32_t *sorted = names_sorted(names);
 
 	if (!sorted)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t number = 0; number < names_count(names); number++) {
 		numbers[sorted[number]] = number;
 		plan_field_names(plan)[number] =
@@ -266,7 +266,7 @@ static int add_fields(struct indexer *indexer)
 	uint32_t *numbers = calloc(names_count(&catalog->field_names) + 1, sizeof(*numbers));
 	struct sort_pair *pairs = calloc(indexer->by_kind[FILE_FIELD] + 1, sizeof(*pairs));
 	int error = numbers && pairs ? add_field_names(&catalog->field_names, plan, numbers) :
-				       pack_no_memory();
+				       dlfs_no_memory();
 	uint32_t count = 0;
 
 	for (uint32_t view = 0; !error && view < plan->view_count; view++) {

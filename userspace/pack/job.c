@@ -71,7 +71,7 @@ static int order_folders(const struct name_table *folders, uint32_t *order)
 	uint32_t count = names_count(folders);
 	uint32_t *by_parent = names_sorted(folders), *sizes = calloc(count, sizeof(*sizes));
 	uint32_t parent = PACK_NONE, next = 0;
-	int error = by_parent && sizes ? 0 : pack_no_memory();
+	int error = by_parent && sizes ? 0 : dlfs_no_memory();
 
 	for (uint32_t folder = count - 1; !error && folder; folder--)
 		sizes[names_parent(folders, folder)] += ++sizes[folder];
@@ -101,7 +101,7 @@ int job_sort(struct job *job)
 	job->sorted = NULL;
 	job->folder_order = calloc(names_count(&job->catalog.folders), sizeof(*job->folder_order));
 	if (!job->folder_order)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	error = order_folders(&job->catalog.folders, job->folder_order);
 	if (error)
 		return error;

@@ -208,7 +208,7 @@ static int apply_file(struct matcher *matcher, const char *path)
 	matcher->unmatched = 0;
 	matcher->lines = calloc(matcher->job->catalog.files.count + 1, sizeof(*matcher->lines));
 	if (!error)
-		error = matcher->lines ? apply_table(matcher, &stream) : pack_no_memory();
+		error = matcher->lines ? apply_table(matcher, &stream) : dlfs_no_memory();
 	if (!error && matcher->unmatched)
 		job_warn(matcher->job, "%s: lines that name no sample: %llu", path,
 			 (unsigned long long)matcher->unmatched);

@@ -92,7 +92,7 @@ static int number_classes(const struct survey *survey, struct name_table *classe
 {
 	const struct job *job = survey->job;
 	uint32_t *sorted = names_sorted(&survey->names), label;
-	int error = sorted ? 0 : pack_no_memory();
+	int error = sorted ? 0 : dlfs_no_memory();
 
 	for (uint32_t row = 0; row < names_count(&job->classes) && !error; row++)
 		error = names_add(classes, 0, names_get(&job->classes, row), &label);
@@ -125,7 +125,7 @@ static int make_tables(struct labeller *labeller, struct survey *survey)
 	survey->evidence = calloc((size_t)names_count(&survey->names) + 1, sizeof(uint8_t));
 	survey->is_class = calloc((size_t)names_count(&survey->names) + 1, sizeof(bool));
 	if (!survey->evidence || !survey->is_class)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	gather_evidence(survey);
 	choose_class_folders(survey);
 	error = number_classes(survey, &labeller->classes);
@@ -176,7 +176,7 @@ int labeller_init(struct labeller *labeller, struct job *job)
 	    labeller->by_label_name)
 		error = make_tables(labeller, &survey);
 	else
-		error = pack_no_memory();
+		error = dlfs_no_memory();
 	if (!error)
 		warn_of_unlabelled(&survey);
 	names_free(&survey.names);

@@ -60,7 +60,7 @@ static int add_groups(struct layout *layout)
 {
 	struct plan *plan = layout->plan;
 	uint32_t *replicas = calloc(plan->folder_count, sizeof(*replicas));
-	int error = replicas ? find_groups(layout->job, replicas) : pack_no_memory();
+	int error = replicas ? find_groups(layout->job, replicas) : dlfs_no_memory();
 	uint32_t count = 0;
 
 	for (uint32_t folder = 0; !error && folder < plan->folder_count; folder++) {
@@ -134,7 +134,7 @@ static int find_links(struct layout *layout)
 	plan->next_link = calloc(plan->entry_count, sizeof(uint32_t));
 	layout->link_counts = calloc(plan->entry_count, sizeof(uint32_t));
 	if (!plan->next_link || !layout->link_counts)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t entry = 0; entry < plan->entry_count; entry++) {
 		const struct pack_file *file = entry_file(layout, entry);
 		uint64_t hash = hash_number(file->store == STORE_DISK ? file->device : file->source,
@@ -317,7 +317,7 @@ int plan_chunk_layout(struct job *job, struct plan *plan)
 
 	plan->stored = calloc(plan->entry_count, sizeof(*plan->stored));
 	error = layout.folder_groups && layout.pairs && plan->stored ? add_groups(&layout) :
-								       pack_no_memory();
+								       dlfs_no_memory();
 	if (!error)
 		error = plan_add_section(plan, DLFS_SECTION_PLACEMENT, plan->sample_count);
 	if (!error)

@@ -35,7 +35,7 @@ int links_add(archive_links *links, const char *path, const char *target, bool i
 	link = &links->items[links->count++];
 	*link = (struct archive_link){ strdup(path), target ? strdup(target) : NULL, files_before,
 				       is_hard };
-	return link->path && (link->target || !target) ? 0 : pack_no_memory();
+	return link->path && (link->target || !target) ? 0 : dlfs_no_memory();
 }
 
 void links_free(archive_links *links)

@@ -9,6 +9,7 @@
 #include <linux/fs.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "array.h"
@@ -21,6 +22,16 @@
 
 #define member_fail(member, what) \
 	dlfs_fail(errno, "%s: cannot %s: %s", (member)->path, what, strerror(errno))
+
+void pack_allow_many_members(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 bool pack_member_is(const struct pack_member *member, const struct stat *file)
 {
@@ -117,7 +128,7 @@ static int find_content(const struct pack_member *member, char *content, size_t 
 	blkid_probe probe;
 
 	if (!start)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	/* Another host may have written the device since it was cached. */
 	if (!member->image)
 		posix_fadvise(member->old_fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -183,7 +194,7 @@ static int name_new_image(struct pack_member *member)
 		return dlfs_fail(ENODEV, "%s: no such device", member->path);
 	if (asprintf(&member->image, "%s/%s", folder, name) < 0) {
 		member->image = NULL;
-		return pack_no_memory();
+		return dlfs_no_memory();
 	}
 	return 0;
 }
@@ -260,7 +271,7 @@ static int create_image(struct pack_member *member, uint32_t volume_mode)
 	if (asprintf(&member->partial, "%.*s.%.200s.%d.partial", (int)(name - member->image),
 		     member->image, name, getpid()) < 0) {
 		member->partial = NULL;
-		return pack_no_memory();
+		return dlfs_no_memory();
 	}
 	if (member->old.st_mode)
 		mode &= member->old.st_mode;

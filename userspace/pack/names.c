@@ -25,7 +25,7 @@ static int double_slots(struct name_table *table)
 	uint32_t *slots = calloc(count, sizeof(*slots));
 
 	if (!slots)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	free(table->slots);
 	table->slots = slots;
 	table->slot_count = count;

@@ -80,7 +80,7 @@ static int copy_folder(const struct pack_option *option, struct dlfs_name text, 
 		return dlfs_fail(EINVAL, "--%s: \"%.*s\" is not a folder within the data set",
 				 option->name, NAME_ARGUMENTS(text));
 	*folder = strdup(path.text);
-	return *folder ? 0 : pack_no_memory();
+	return *folder ? 0 : dlfs_no_memory();
 }
 
 static int add_source(struct pack_options *options, const struct pack_option *option,
@@ -114,7 +114,7 @@ static int add_field(struct pack_options *options, const struct pack_option *opt
 	field = &options->fields.items[options->fields.count - 1];
 	field->name = strndup(value, (size_t)(equals - value));
 	if (!field->name)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	error = copy_folder(option, name_of_text(equals + 1), &field->folder);
 	for (const struct pack_field_option *other = options->fields.items; !error && other < field;
 	     other++)

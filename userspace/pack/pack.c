@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "pack.h"
 
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -43,24 +42,13 @@ static int choose_time(struct job *job)
 	return error;
 }
 
-/* Each member and each folder source keeps a descriptor or two. */
-static void allow_many_descriptors(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit))
-		return;
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 static int open_members(struct job *job)
 {
 	const pack_words *paths = &job->options->members;
 
 	job->members = calloc(paths->count + 1, sizeof(*job->members));
 	if (!job->members)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t index = 0; index < paths->count; index++) {
 		struct pack_member *member = &job->members[index];
 		const char *path = paths->items[index];
@@ -107,7 +95,7 @@ static int start(struct job *job)
 {
 	int error = check_options(job->options);
 
-	allow_many_descriptors();
+	pack_allow_many_members();
 	if (!error)
 		error = choose_time(job);
 	if (!error)

@@ -49,7 +49,7 @@ static int expand_wildcards(const char *pattern, pattern_visitor *visit, void *c
 	int error = glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &matches);
 
 	if (error)
-		return error == GLOB_NOSPACE ? pack_no_memory() : visit(context, pattern);
+		return error == GLOB_NOSPACE ? dlfs_no_memory() : visit(context, pattern);
 	qsort(matches.gl_pathv, matches.gl_pathc, sizeof(*matches.gl_pathv), compare_paths);
 	for (size_t index = 0; index < matches.gl_pathc && !error; index++)
 		error = visit(context, matches.gl_pathv[index]);

@@ -13,7 +13,7 @@ int plan_add_section(struct plan *plan, enum dlfs_section_type type, uint64_t ro
 				 dlfs_format_size(DLFS_MAX_DIRECTORY_BYTES).text);
 	section->allocated_bytes = rows * dlfs_row_bytes(type);
 	section->bytes = blocks_allocate(section->allocated_bytes);
-	return section->bytes ? 0 : pack_no_memory();
+	return section->bytes ? 0 : dlfs_no_memory();
 }
 
 uint64_t plan_add_string(struct plan *plan, struct dlfs_name name)
@@ -78,7 +78,7 @@ int plan_make(struct job *job, struct plan *plan)
 
 	memset(plan, 0, sizeof(*plan));
 	plan->header = blocks_allocate(sizeof(*plan->header));
-	error = plan->header ? plan_index(job, plan) : pack_no_memory();
+	error = plan->header ? plan_index(job, plan) : dlfs_no_memory();
 	if (!error)
 		error = plan_trees(plan);
 	if (!error)

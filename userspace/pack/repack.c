@@ -32,7 +32,7 @@ static int find_links(struct repacker *repacker)
 
 	repacker->first_links = calloc((size_t)dir->sample_count + 1, sizeof(uint32_t));
 	if (!repacker->first_links)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	for (uint32_t id = 0; id < dir->sample_count; id++)
 		repacker->first_links[id] = id;
 	for (uint32_t slot = 0; slot < dir->sample_count; slot++) {

@@ -89,7 +89,7 @@ int plan_replicas(const struct job *job, struct plan *plan)
 		error = plan_add_section(plan, DLFS_SECTION_MEMBERS, job->member_count);
 	plan->planned_ends = calloc(job->member_count, sizeof(*plan->planned_ends));
 	if (!error && (!dealer.bytes || !dealer.turns || !plan->planned_ends))
-		error = pack_no_memory();
+		error = dlfs_no_memory();
 	if (!error) {
 		for (uint32_t member = 0; member < job->member_count; member++)
 			plan->planned_ends[member] = DLFS_BLOCK_BYTES;

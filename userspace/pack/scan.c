@@ -21,7 +21,7 @@ static int add_source(struct job *job, const char *path, uint32_t folder, bool w
 		return error;
 	source.path = strdup(path);
 	if (!source.path)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	job->sources.items[job->sources.count++] = source;
 	return 0;
 }

@@ -60,7 +60,7 @@ static int spill_create(struct job *job)
 	char path[PATH_MAX + 32];
 
 	if (!spill)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	job->spill = spill;
 	choose_folder(job, spill->folder);
 	spill->fd = open(spill->folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
@@ -73,7 +73,7 @@ static int spill_create(struct job *job)
 	}
 	/* From malloc(), so that a small stream touches a small page for each bucket. */
 	spill->buffers = malloc(BUFFER_BYTES);
-	return spill->buffers ? 0 : pack_no_memory();
+	return spill->buffers ? 0 : dlfs_no_memory();
 }
 
 static int write_at(struct spill *spill, const char *bytes, size_t length, uint64_t offset)

@@ -16,7 +16,7 @@ int stream_create(struct stream **stream, ssize_t (*produce)(struct stream *, vo
 	struct stream *created = malloc(sizeof(*created));
 
 	if (!created)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	memset(created, 0, offsetof(struct stream, buffer));
 	created->produce = produce;
 	created->context = context;
@@ -185,7 +185,7 @@ int stream_archive_fail(const struct stream *stream, struct archive *archive)
 	if (stream->error)
 		return stream->error;
 	if (archive_errno(archive) == ENOMEM)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	return dlfs_fail(EBADMSG, "truncated or damaged (%.*s)",
 			 problem ? (int)strcspn(problem, "\n") : 8, problem ? problem : "no cause");
 }

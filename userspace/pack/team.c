@@ -59,7 +59,7 @@ int team_agree(struct job *job, int error)
 static int gather(struct job *job, const void *own, size_t length, void **all)
 {
 	char *bytes = calloc(job->team->size, length);
-	int error = team_agree(job, bytes ? 0 : pack_no_memory());
+	int error = team_agree(job, bytes ? 0 : dlfs_no_memory());
 
 	*all = bytes;
 	if (error || !bytes)
@@ -80,7 +80,7 @@ int team_number_members(struct job *job)
 	job->member_ranks = calloc(DLFS_MAX_MEMBERS, sizeof(*job->member_ranks));
 	error = gather(job, &job->local_members, sizeof(*counts), (void **)&counts);
 	if (!error && !job->member_ranks)
-		error = pack_no_memory();
+		error = dlfs_no_memory();
 	for (uint32_t rank = 0; rank < job->team->size && !error; rank++) {
 		if (rank == job->rank)
 			job->first_member = job->member_count;
@@ -119,7 +119,7 @@ static int make_room(struct catalog *share, const struct catalog_sizes *sizes)
 		table->bytes.items = calloc(table->bytes.count + 1, 1);
 		failed |= !table->rows.items || !table->bytes.items;
 	}
-	return failed ? pack_no_memory() : 0;
+	return failed ? dlfs_no_memory() : 0;
 }
 
 /* `share` is the catalog itself on its rank, and zeros of the same size on the others. */
@@ -171,7 +171,7 @@ static int merge_catalog(struct job *job, struct catalog *whole, struct catalog 
 
 	for (size_t index = 0; index < ARRAY_SIZE(rows); index++)
 		rows[index] = calloc(table_of(share, index)->rows.count + 1, sizeof(uint32_t));
-	error = rows[0] && rows[1] && rows[2] ? merge_tables(whole, share, rows) : pack_no_memory();
+	error = rows[0] && rows[1] && rows[2] ? merge_tables(whole, share, rows) : dlfs_no_memory();
 	if (!error)
 		error = byte_array_append(&whole->names, share->names.items, share->names.count);
 	for (size_t index = 0; index < share->files.count && !error; index++) {

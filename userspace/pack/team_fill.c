@@ -260,7 +260,7 @@ int team_fill(struct filler *filler)
 
 	if (!round.peers || !round.send_bytes || !round.receive_bytes || !round.holders ||
 	    !round.raw)
-		error = pack_no_memory();
+		error = dlfs_no_memory();
 	while (!stop && round.next_chunk < filler->plan->chunk_count)
 		error = run_round(&round, error, &stop);
 	if (!stop)

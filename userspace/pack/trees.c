@@ -136,7 +136,7 @@ int plan_trees(struct plan *plan)
 		return error;
 	forest.pairs = blocks_allocate(nodes * sizeof(*forest.pairs));
 	if (!forest.pairs)
-		return pack_no_memory();
+		return dlfs_no_memory();
 	add_nodes(&forest);
 	build_trees(&forest);
 	blocks_free(forest.pairs, nodes * sizeof(*forest.pairs));
