@@ -87,31 +87,31 @@ static void *drain_and_free(void *context)
 	return NULL;
 }
 
-int dlfs_engine_open(const struct dlfs_engine_options *options, struct dlfs_engine **opened)
+int dlfs_engine_open(const struct dlfs_engine_options *options, struct dlfs_engine **engine)
 {
-	struct dlfs_engine *engine = calloc(1, sizeof(*engine));
+	struct dlfs_engine *opened = calloc(1, sizeof(*opened));
 	int error;
 
-	if (!engine)
+	if (!opened)
 		return dlfs_no_memory();
-	engine->options = *options;
-	engine->fork_generation = dlfs_fork_generation();
-	error = make_slots(engine);
+	opened->options = *options;
+	opened->fork_generation = dlfs_fork_generation();
+	error = make_slots(opened);
 	if (!error)
-		error = open_queue(engine, options->volumes[0]->backend);
+		error = open_queue(opened, options->volumes[0]->backend);
 	/* A limit on rings can be reached long after the volume was opened. */
-	if (error && engine->backend == &dlfs_uring_backend)
-		error = open_queue(engine, &dlfs_pread_backend);
+	if (error && opened->backend == &dlfs_uring_backend)
+		error = open_queue(opened, &dlfs_pread_backend);
 	if (!error) {
-		engine->pool = dlfs_pool_open(
-			options->volumes, options->volume_count, engine->backend,
-			options->attaches_buffers ? engine->queue : NULL, options->keep_bytes);
-		error = engine->pool ? 0 : dlfs_no_memory();
+		opened->pool = dlfs_pool_open(
+			options->volumes, options->volume_count, opened->backend,
+			options->attaches_buffers ? opened->queue : NULL, options->keep_bytes);
+		error = opened->pool ? 0 : dlfs_no_memory();
 	}
 	if (error)
-		drain_and_free(engine);
+		drain_and_free(opened);
 	else
-		*opened = engine;
+		*engine = opened;
 	return error;
 }
 

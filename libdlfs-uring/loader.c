@@ -150,32 +150,32 @@ static void fill_defaults(struct dlfs_loader_options *options, uint64_t mean_byt
 						MAX_DEFAULT_WINDOW);
 }
 
-int dlfs_loader_open(struct dlfs_selection *selection, const struct dlfs_loader_options *given,
-		     struct dlfs_loader **opened)
+int dlfs_loader_open(struct dlfs_selection *selection, const struct dlfs_loader_options *options,
+		     struct dlfs_loader **loader)
 {
-	struct dlfs_loader_options options;
-	struct dlfs_loader *loader;
-	int error = dlfs_struct_in(&options, sizeof(options), given);
+	struct dlfs_loader_options settings;
+	struct dlfs_loader *opened;
+	int error = dlfs_struct_in(&settings, sizeof(settings), options);
 
-	*opened = NULL;
-	fill_defaults(&options, mean_sample_bytes(selection));
+	*loader = NULL;
+	fill_defaults(&settings, mean_sample_bytes(selection));
 	if (!error)
-		error = check_options(&options);
+		error = check_options(&settings);
 	if (error)
 		return error;
-	loader = calloc(1, sizeof(*loader));
-	if (!loader)
+	opened = calloc(1, sizeof(*opened));
+	if (!opened)
 		return dlfs_no_memory();
 	dlfs_ref(&selection->references);
-	loader->selection = selection;
-	loader->options = options;
-	loader->position.shuffle = options.shuffle;
-	loader->position.window = options.shuffle == DLFS_SHUFFLE_CHUNK ? options.window : 1;
-	error = dlfs_loader_set_sequence(loader, options.seed, options.epoch);
+	opened->selection = selection;
+	opened->options = settings;
+	opened->position.shuffle = settings.shuffle;
+	opened->position.window = settings.shuffle == DLFS_SHUFFLE_CHUNK ? settings.window : 1;
+	error = dlfs_loader_set_sequence(opened, settings.seed, settings.epoch);
 	if (error)
-		dlfs_loader_close(loader);
+		dlfs_loader_close(opened);
 	else
-		*opened = loader;
+		*loader = opened;
 	return error;
 }
 
@@ -320,10 +320,10 @@ int dlfs_loader_skip(struct dlfs_loader *loader, uint64_t batches)
 	return 0;
 }
 
-int dlfs_loader_get_status(struct dlfs_loader *loader, struct dlfs_loader_status *out)
+int dlfs_loader_get_status(struct dlfs_loader *loader, struct dlfs_loader_status *status)
 {
 	const struct dlfs_position *position = &loader->position;
-	struct dlfs_loader_status status = {
+	struct dlfs_loader_status found = {
 		.seed = position->seed,
 		.epoch = position->epoch,
 		.steps_left =
@@ -339,8 +339,8 @@ int dlfs_loader_get_status(struct dlfs_loader *loader, struct dlfs_loader_status
 	};
 
 	for (uint32_t i = 0; i < position->leg_count; i++)
-		status.steps_done += position->legs[i].steps;
-	return dlfs_struct_out(out, &status, sizeof(status));
+		found.steps_done += position->legs[i].steps;
+	return dlfs_struct_out(status, &found, sizeof(found));
 }
 
 int dlfs_loader_save(struct dlfs_loader *loader, char **state)

@@ -405,7 +405,7 @@ int dlfs_members_find(const char *source, struct dlfs_member_list *list)
 
 void dlfs_members_free(struct dlfs_member_list *list)
 {
-	for (uint32_t index = 0; index < list->count; index++)
+	for (uint32_t index = 0; list->paths && index < list->count; index++)
 		free(list->paths[index]);
 	free(list->paths);
 	free(list->problem);

@@ -112,6 +112,7 @@ static int resolve(const struct dlfs_directory *dir, const char *path, enum pref
 	uint32_t unlisted;
 	int error = walk(dir, path, &folder, &name), other;
 
+	*node = DLFS_NO_NODE;
 	if (error)
 		return explain(path, error);
 	error = find_listed(dir, folder, name, node);
@@ -273,18 +274,18 @@ static int stat_file(const struct dlfs_directory *dir, uint32_t node, struct dlf
 	return 0;
 }
 
-int dlfs_stat_node(const struct dlfs_volume *volume, uint64_t node, struct dlfs_stat *out)
+int dlfs_stat_node(const struct dlfs_volume *volume, uint64_t node, struct dlfs_stat *stat)
 {
 	const struct dlfs_directory *dir = &volume->dir;
-	struct dlfs_stat stat = { .node = node };
+	struct dlfs_stat found = { .node = node };
 
 	if (node >= dir->node_count)
 		return dlfs_fail(ERANGE, "there is no node %llu", (unsigned long long)node);
 	if (dlfs_node_is_folder(dir, (uint32_t)node) ?
-		    stat_folder(dir, (uint32_t)node - dlfs_folder_node(dir, 0), &stat) :
-		    stat_file(dir, (uint32_t)node, &stat))
+		    stat_folder(dir, (uint32_t)node - dlfs_folder_node(dir, 0), &found) :
+		    stat_file(dir, (uint32_t)node, &found))
 		return dlfs_damaged("node", node);
-	return dlfs_struct_out(out, &stat, sizeof(stat));
+	return dlfs_struct_out(stat, &found, sizeof(found));
 }
 
 int dlfs_stat_path(const struct dlfs_volume *volume, const char *path, struct dlfs_stat *stat)
@@ -295,28 +296,27 @@ int dlfs_stat_path(const struct dlfs_volume *volume, const char *path, struct dl
 	return error ? error : dlfs_stat_node(volume, node, stat);
 }
 
-int dlfs_readdir(const struct dlfs_volume *volume, uint64_t folder_node, uint64_t *cursor,
+int dlfs_readdir(const struct dlfs_volume *volume, uint64_t folder, uint64_t *cursor,
 		 struct dlfs_dirent *child)
 {
 	const struct dlfs_directory *dir = &volume->dir;
 	uint32_t at = (uint32_t)MIN(*cursor, UINT32_MAX), node = 0;
-	struct dlfs_folder folder;
+	struct dlfs_folder parent;
 	struct dlfs_name name;
 	int error;
 
-	if (folder_node >= dir->node_count || !dlfs_node_is_folder(dir, (uint32_t)folder_node))
-		return dlfs_fail(ENOTDIR, "node %llu is no folder",
-				 (unsigned long long)folder_node);
-	error = dlfs_folder_get(dir, (uint32_t)folder_node - dlfs_folder_node(dir, 0), &folder);
+	if (folder >= dir->node_count || !dlfs_node_is_folder(dir, (uint32_t)folder))
+		return dlfs_fail(ENOTDIR, "node %llu is no folder", (unsigned long long)folder);
+	error = dlfs_folder_get(dir, (uint32_t)folder - dlfs_folder_node(dir, 0), &parent);
 	while (!error) {
-		error = dlfs_child_next(dir, &folder, &at, &node);
+		error = dlfs_child_next(dir, &parent, &at, &node);
 		if (!error && dlfs_node_role(dir, node) == DLFS_ROLE_LISTED)
 			break;
 	}
 	if (error == -ENOENT)
 		return 0;
 	if (error || dlfs_node_name(dir, node, &name))
-		return dlfs_damaged("folder at node", folder_node);
+		return dlfs_damaged("folder at node", folder);
 	*cursor = at;
 	child->node = node;
 	child->is_folder = dlfs_node_is_folder(dir, node);

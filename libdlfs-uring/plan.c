@@ -251,44 +251,44 @@ static int add_items(const struct dlfs_planner *planner, size_t count, struct dl
 }
 
 int dlfs_plan(struct dlfs_planner *planner, const struct dlfs_want *wants, size_t count,
-	      bool is_in_storage_order, struct dlfs_fetch **planned)
+	      bool is_in_storage_order, struct dlfs_fetch **fetch)
 {
-	struct dlfs_fetch *fetch = new_fetch(count);
+	struct dlfs_fetch *planned = new_fetch(count);
 	size_t item_count = 0;
 	int error;
 
-	if (!fetch)
+	if (!planned)
 		return dlfs_no_memory();
 	error = dlfs_reserve(&planner->items, &planner->item_capacity, count,
 			     sizeof(*planner->items));
 	if (!error)
-		error = describe(planner, wants, fetch, &item_count);
+		error = describe(planner, wants, planned, &item_count);
 	if (!error && !is_in_storage_order && item_count > 1)
 		qsort(planner->items, item_count, sizeof(*planner->items), compare_items);
 	if (!error)
-		error = add_items(planner, item_count, fetch);
-	return finish(fetch, error, planned);
+		error = add_items(planner, item_count, planned);
+	return finish(planned, error, fetch);
 }
 
-int dlfs_plan_range(struct dlfs_volume *volume, uint32_t index, uint64_t offset, uint64_t length,
-		    struct dlfs_fetch **planned)
+int dlfs_plan_range(struct dlfs_volume *volume, uint32_t entry, uint64_t offset, uint64_t length,
+		    struct dlfs_fetch **fetch)
 {
 	struct builder builder = { .fetch = new_fetch(1), .volume = volume };
-	struct dlfs_entry entry;
+	struct dlfs_entry found;
 	uint64_t place = 0;
 	int error;
 
 	if (!builder.fetch)
 		return dlfs_no_memory();
-	if (dlfs_entry_get(&volume->dir, index, &entry))
-		return finish(builder.fetch, dlfs_damaged("entry", index), planned);
-	error = add_pieces(&builder, index, &entry, offset / DLFS_PIECE_BYTES,
+	if (dlfs_entry_get(&volume->dir, entry, &found))
+		return finish(builder.fetch, dlfs_damaged("entry", entry), fetch);
+	error = add_pieces(&builder, entry, &found, offset / DLFS_PIECE_BYTES,
 			   dlfs_piece_count(offset + length), &place);
 	builder.fetch->deliveries[0] = (struct dlfs_delivery){
 		.place = place + offset % DLFS_PIECE_BYTES,
 		.size = length,
 	};
-	return finish(builder.fetch, error, planned);
+	return finish(builder.fetch, error, fetch);
 }
 
 size_t dlfs_fetch_memory(const struct dlfs_fetch *fetch)

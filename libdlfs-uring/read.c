@@ -191,22 +191,22 @@ int64_t dlfs_pread(struct dlfs_volume *volume, uint64_t node, void *buffer, size
 	return error ? error : (int64_t)length;
 }
 
-int dlfs_file_open(struct dlfs_volume *volume, const char *path, struct dlfs_file **opened)
+int dlfs_file_open(struct dlfs_volume *volume, const char *path, struct dlfs_file **file)
 {
-	struct dlfs_view file;
+	struct dlfs_view view;
 	uint32_t node;
 	int error = dlfs_resolve(volume, path, &node);
 
-	*opened = NULL;
+	*file = NULL;
 	if (error)
 		return error;
-	error = describe_file(volume, node, &file);
+	error = describe_file(volume, node, &view);
 	if (error)
 		return dlfs_fail(-error, "%s: %s", path, dlfs_error());
-	*opened = malloc(sizeof(**opened));
-	if (!*opened)
+	*file = malloc(sizeof(**file));
+	if (!*file)
 		return dlfs_no_memory();
-	**opened = (struct dlfs_file){ dlfs_volume_get(volume), node, file.length, 0 };
+	**file = (struct dlfs_file){ dlfs_volume_get(volume), node, view.length, 0 };
 	return 0;
 }
 

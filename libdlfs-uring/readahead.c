@@ -158,24 +158,24 @@ static void free_readahead(struct dlfs_readahead *readahead)
 }
 
 int dlfs_readahead_start(const struct dlfs_readahead_options *options,
-			 struct dlfs_readahead **started)
+			 struct dlfs_readahead **readahead)
 {
-	struct dlfs_readahead *readahead = calloc(1, sizeof(*readahead));
+	struct dlfs_readahead *started = calloc(1, sizeof(*started));
 	int error;
 
-	if (!readahead) {
+	if (!started) {
 		free(options->feed.lane.spans);
 		return dlfs_no_memory();
 	}
-	readahead->options = *options;
-	pthread_mutex_init(&readahead->lock, NULL);
-	dlfs_condition_init(&readahead->has_fetch);
-	dlfs_condition_init(&readahead->has_room);
-	error = dlfs_thread_start(&readahead->thread, run, readahead);
+	started->options = *options;
+	pthread_mutex_init(&started->lock, NULL);
+	dlfs_condition_init(&started->has_fetch);
+	dlfs_condition_init(&started->has_room);
+	error = dlfs_thread_start(&started->thread, run, started);
 	if (error)
-		free_readahead(readahead);
+		free_readahead(started);
 	else
-		*started = readahead;
+		*readahead = started;
 	return error;
 }
 
@@ -206,34 +206,34 @@ static bool wait_for_fetch(struct dlfs_readahead *readahead, uint64_t deadline_n
 }
 
 int dlfs_readahead_take(struct dlfs_readahead *readahead, uint64_t deadline_ns,
-			struct dlfs_fetch **taken, uint64_t *waited_ns)
+			struct dlfs_fetch **fetch, uint64_t *waited_ns)
 {
-	struct dlfs_fetch *fetch;
+	struct dlfs_fetch *next;
 	bool is_in_time;
 	int error;
 
 	pthread_mutex_lock(&readahead->lock);
 	is_in_time = wait_for_fetch(readahead, deadline_ns, waited_ns);
-	fetch = pop(&readahead->ready);
-	if (fetch) {
-		readahead->ahead_bytes -= fetch->charged_bytes;
+	next = pop(&readahead->ready);
+	if (next) {
+		readahead->ahead_bytes -= next->charged_bytes;
 		readahead->taken_bytes[1] = readahead->taken_bytes[0];
 		readahead->taken_bytes[0] =
-			MIN(fetch->charged_bytes, readahead->options.feed.fetch_limit_bytes);
+			MIN(next->charged_bytes, readahead->options.feed.fetch_limit_bytes);
 		readahead->held_bytes = readahead->taken_bytes[0] + readahead->taken_bytes[1];
 	}
 	pthread_mutex_unlock(&readahead->lock);
 	if (!is_in_time)
 		return dlfs_fail(EAGAIN, "no batch is ready yet");
-	if (!fetch)
+	if (!next)
 		return readahead->plan_error ?
 			       dlfs_fail(-readahead->plan_error, "%s", readahead->plan_message) :
 			       dlfs_fail(EPROTO, "the order ended before the epoch");
 	pthread_cond_signal(&readahead->has_room);
-	error = dlfs_fetch_result(fetch);
+	error = dlfs_fetch_result(next);
 	if (error)
-		dlfs_fetch_free(fetch);
+		dlfs_fetch_free(next);
 	else
-		*taken = fetch;
+		*fetch = next;
 	return error;
 }

@@ -28,22 +28,22 @@ static int find_record_number(const struct dlfs_directory *dir, uint32_t id, uin
 	return 0;
 }
 
-int dlfs_sample_path(const struct dlfs_volume *volume, uint64_t id, char *out, size_t size)
+int dlfs_sample_path(const struct dlfs_volume *volume, uint64_t id, char *path, size_t size)
 {
 	const struct dlfs_directory *dir = &volume->dir;
-	char buffer[DLFS_PATH_BYTES], *path, *end = buffer + DLFS_MAX_PATH_BYTES;
+	char buffer[DLFS_PATH_BYTES], *start, *end = buffer + DLFS_MAX_PATH_BYTES;
 	uint32_t number;
 
 	if (dlfs_check_id(volume, id))
 		return -ERANGE;
-	if (dlfs_node_path(dir, (uint32_t)id, buffer, DLFS_MAX_PATH_BYTES + 1, &path))
+	if (dlfs_node_path(dir, (uint32_t)id, buffer, DLFS_MAX_PATH_BYTES + 1, &start))
 		return dlfs_damaged("path of sample", id);
 	if (dlfs_node_role(dir, (uint32_t)id) == DLFS_ROLE_RECORD) {
 		if (find_record_number(dir, (uint32_t)id, &number))
 			return dlfs_damaged("file of record", id);
 		end += snprintf(end, sizeof(buffer) - DLFS_MAX_PATH_BYTES, "#%u", number);
 	}
-	return copy_text(path, (size_t)(end - path), out, size);
+	return copy_text(start, (size_t)(end - start), path, size);
 }
 
 int dlfs_sample_columns(const struct dlfs_volume *volume, uint64_t first, size_t count,

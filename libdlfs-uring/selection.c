@@ -165,12 +165,12 @@ static int append_copy(struct dlfs_selection *selection, const struct dlfs_selec
 }
 
 int dlfs_select_concat(struct dlfs_selection *const *parts, size_t count,
-		       struct dlfs_selection **joined)
+		       struct dlfs_selection **selection)
 {
-	struct dlfs_selection *selection;
+	struct dlfs_selection *made;
 	size_t part_count = 0;
 
-	*joined = NULL;
+	*selection = NULL;
 	for (size_t i = 0; i < count; i++) {
 		if (parts[i]->weight_sums)
 			return dlfs_fail(EINVAL,
@@ -181,18 +181,18 @@ int dlfs_select_concat(struct dlfs_selection *const *parts, size_t count,
 	}
 	if (!part_count || part_count > MAX_PARTS)
 		return dlfs_fail(EINVAL, "from 1 to %u selections can be joined", MAX_PARTS);
-	selection = new_selection(part_count);
-	if (!selection)
+	made = new_selection(part_count);
+	if (!made)
 		return dlfs_no_memory();
 	for (size_t i = 0; i < count; i++) {
-		if (append_copy(selection, parts[i])) {
-			dlfs_selection_free(selection);
+		if (append_copy(made, parts[i])) {
+			dlfs_selection_free(made);
 			return -ENOMEM;
 		}
-		selection->identity = i ? dlfs_random(selection->identity, parts[i]->identity) :
-					  parts[i]->identity;
+		made->identity =
+			i ? dlfs_random(made->identity, parts[i]->identity) : parts[i]->identity;
 	}
-	*joined = selection;
+	*selection = made;
 	return 0;
 }
 
@@ -210,14 +210,14 @@ static int find_heaviest(const double *weights, size_t count, double *heaviest)
 }
 
 int dlfs_select_weighted(struct dlfs_selection *from, const double *weights, size_t count,
-			 uint64_t draws, struct dlfs_selection **weighted)
+			 uint64_t draws, struct dlfs_selection **selection)
 {
-	struct dlfs_selection *selection;
+	struct dlfs_selection *made;
 	uint64_t sum = 0;
 	double heaviest;
 	int error;
 
-	*weighted = NULL;
+	*selection = NULL;
 	if (count != from->count)
 		return dlfs_fail(EINVAL, "%zu weights for %llu samples", count,
 				 (unsigned long long)from->count);
@@ -225,24 +225,24 @@ int dlfs_select_weighted(struct dlfs_selection *from, const double *weights, siz
 		return dlfs_fail(E2BIG, "too many weights or draws");
 	error = find_heaviest(weights, count, &heaviest);
 	if (!error)
-		error = dlfs_select_concat(&from, 1, &selection);
+		error = dlfs_select_concat(&from, 1, &made);
 	if (error)
 		return error;
-	selection->weight_sums = reallocarray(NULL, MAX(count, 1), sizeof(uint64_t));
-	if (!selection->weight_sums) {
-		dlfs_selection_free(selection);
+	made->weight_sums = reallocarray(NULL, MAX(count, 1), sizeof(uint64_t));
+	if (!made->weight_sums) {
+		dlfs_selection_free(made);
 		return dlfs_no_memory();
 	}
-	selection->draws = draws ? draws : count;
-	selection->identity = dlfs_random(selection->identity, selection->draws);
+	made->draws = draws ? draws : count;
+	made->identity = dlfs_random(made->identity, made->draws);
 	for (size_t i = 0; i < count; i++) {
 		uint64_t weight = (uint64_t)(weights[i] / heaviest * WEIGHT_SCALE);
 
 		sum += weight ? weight : weights[i] > 0;
-		selection->weight_sums[i] = sum;
-		selection->identity = dlfs_random(selection->identity, sum);
+		made->weight_sums[i] = sum;
+		made->identity = dlfs_random(made->identity, sum);
 	}
-	*weighted = selection;
+	*selection = made;
 	return 0;
 }
 

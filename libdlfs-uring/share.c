@@ -182,21 +182,21 @@ int dlfs_spans_replay(const struct dlfs_position *position, uint64_t samples,
 }
 
 int dlfs_spans_of_lane(const struct dlfs_position *position, const struct dlfs_spans *left,
-		       uint32_t rank, uint64_t step, struct dlfs_spans *out, bool *has_pad)
+		       uint32_t rank, uint64_t step, struct dlfs_spans *lane, bool *has_pad)
 {
 	const struct dlfs_leg *leg = &position->legs[position->leg_count - 1];
 	struct dlfs_share share = dlfs_share_of(leg, left->samples, rank);
-	uint32_t lane = (uint32_t)(step % leg->workers);
+	uint32_t index = (uint32_t)(step % leg->workers);
 	struct cursor cursor = { .from = left };
 	uint64_t before = share.first;
 
-	for (uint32_t other = 0; other < lane; other++)
+	for (uint32_t other = 0; other < index; other++)
 		before += lane_samples(&share, leg->workers, other, share.steps);
-	*has_pad = share.has_pad && (share.steps - 1) % leg->workers == lane;
-	*out = (struct dlfs_spans){ 0 };
-	take(&cursor, before, before, position->window, out);
-	return take(&cursor, lane_samples(&share, leg->workers, lane, share.steps),
-		    lane_samples(&share, leg->workers, lane, step), position->window, out);
+	*has_pad = share.has_pad && (share.steps - 1) % leg->workers == index;
+	*lane = (struct dlfs_spans){ 0 };
+	take(&cursor, before, before, position->window, lane);
+	return take(&cursor, lane_samples(&share, leg->workers, index, share.steps),
+		    lane_samples(&share, leg->workers, index, step), position->window, lane);
 }
 
 void dlfs_spans_free(struct dlfs_spans *spans)

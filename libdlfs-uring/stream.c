@@ -214,9 +214,12 @@ void dlfs_stream_free(struct dlfs_stream *stream)
 	free(stream->units);
 	free(stream->unit_order);
 	free(stream->unit_ends);
-	*stream = (struct dlfs_stream){ .selection = stream->selection,
-					.shuffle = stream->shuffle,
-					.key = stream->key };
+	stream->placed = NULL;
+	stream->units = NULL;
+	stream->unit_order = NULL;
+	stream->unit_ends = NULL;
+	stream->unit_count = stream->unit_capacity = 0;
+	stream->has_units = false;
 }
 
 /* The unit's samples [first, end), in storage order. */

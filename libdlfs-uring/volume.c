@@ -124,21 +124,21 @@ static int set_up(struct dlfs_volume *volume, const char *source,
 }
 
 int dlfs_open(const char *source, const struct dlfs_open_options *options,
-	      struct dlfs_volume **opened)
+	      struct dlfs_volume **volume)
 {
-	struct dlfs_volume *volume = calloc(1, sizeof(*volume));
+	struct dlfs_volume *opened = calloc(1, sizeof(*opened));
 	int error;
 
-	*opened = NULL;
-	if (!volume)
+	*volume = NULL;
+	if (!opened)
 		return dlfs_no_memory();
-	atomic_init(&volume->references, 1);
-	volume->mount_root = -1;
-	error = set_up(volume, source, options);
+	atomic_init(&opened->references, 1);
+	opened->mount_root = -1;
+	error = set_up(opened, source, options);
 	if (error)
-		dlfs_close(volume);
+		dlfs_close(opened);
 	else
-		*opened = volume;
+		*volume = opened;
 	return error;
 }
 
@@ -166,10 +166,10 @@ static const char *compression_name(const struct dlfs_disk_superblock *super)
 	return le64toh(super->incompat) & DLFS_INCOMPAT_LZ4 ? "lz4" : "none";
 }
 
-int dlfs_get_info(const struct dlfs_volume *volume, struct dlfs_info *out)
+int dlfs_get_info(const struct dlfs_volume *volume, struct dlfs_info *info)
 {
 	const struct dlfs_directory *dir = &volume->dir;
-	const struct dlfs_info info = {
+	const struct dlfs_info found = {
 		.name = (const char *)volume->super.name,
 		.uuid = volume->uuid,
 		.fingerprint = volume->fingerprint,
@@ -193,13 +193,13 @@ int dlfs_get_info(const struct dlfs_volume *volume, struct dlfs_info *out)
 		.cached = volume->cache != NULL,
 	};
 
-	return dlfs_struct_out(out, &info, sizeof(info));
+	return dlfs_struct_out(info, &found, sizeof(found));
 }
 
-int dlfs_get_member(struct dlfs_volume *volume, uint32_t index, struct dlfs_member_info *out)
+int dlfs_get_member(struct dlfs_volume *volume, uint32_t index, struct dlfs_member_info *info)
 {
 	const struct dlfs_disk_member *disk;
-	struct dlfs_member_info info;
+	struct dlfs_member_info found;
 	struct dlfs_member *member;
 	struct dlfs_device *device;
 
@@ -208,7 +208,7 @@ int dlfs_get_member(struct dlfs_volume *volume, uint32_t index, struct dlfs_memb
 	member = &volume->members[index];
 	disk = &volume->dir.members[index];
 	device = dlfs_member_device(member);
-	info = (struct dlfs_member_info){
+	found = (struct dlfs_member_info){
 		.state = (uint32_t)member->state,
 		.local = device && device->is_local,
 		.used_bytes =
@@ -219,17 +219,17 @@ int dlfs_get_member(struct dlfs_volume *volume, uint32_t index, struct dlfs_memb
 		.checksum_errors = member->checksum_errors,
 		.failovers = member->failovers,
 	};
-	snprintf(info.name, sizeof(info.name), "%s", device ? device->name : "");
+	snprintf(found.name, sizeof(found.name), "%s", device ? device->name : "");
 	dlfs_device_put(device);
-	return dlfs_struct_out(out, &info, sizeof(info));
+	return dlfs_struct_out(info, &found, sizeof(found));
 }
 
-int dlfs_get_group(const struct dlfs_volume *volume, uint32_t index, struct dlfs_group_info *out)
+int dlfs_get_group(const struct dlfs_volume *volume, uint32_t index, struct dlfs_group_info *info)
 {
 	const struct dlfs_directory *dir = &volume->dir;
-	struct dlfs_group_info info = { 0 };
+	struct dlfs_group_info found = { 0 };
 	uint32_t first, end = dir->chunk_count;
-	char *path = info.folder;
+	char *path = found.folder;
 	uint64_t folder;
 
 	if (index >= dir->rows[DLFS_SECTION_GROUPS])
@@ -241,11 +241,11 @@ int dlfs_get_group(const struct dlfs_volume *volume, uint32_t index, struct dlfs
 	if (first > end || end > dir->chunk_count ||
 	    (folder != DLFS_NO_NODE && (folder >= dir->folder_count ||
 					dlfs_node_path(dir, dlfs_folder_node(dir, (uint32_t)folder),
-						       info.folder, sizeof(info.folder), &path))))
+						       found.folder, sizeof(found.folder), &path))))
 		return dlfs_damaged("group", index);
-	memmove(info.folder, path, strlen(path) + 1);
-	info.samples =
+	memmove(found.folder, path, strlen(path) + 1);
+	found.samples =
 		le32toh(dir->chunks[end].first_slot) - le32toh(dir->chunks[first].first_slot);
-	info.replicas = le32toh(dir->groups[index].replicas);
-	return dlfs_struct_out(out, &info, sizeof(info));
+	found.replicas = le32toh(dir->groups[index].replicas);
+	return dlfs_struct_out(info, &found, sizeof(found));
 }

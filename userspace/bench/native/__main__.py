@@ -94,7 +94,9 @@ def main() -> int:
     for data in sets:
         for part in arguments.parts:
             labels = {data.name, "10 million"} if data.size == 512 else {data.name}
-            results.records = [r for r in results.records if r.state != part or r.data not in labels]
+            results.records = [
+                r for r in results.records if r.state != part or r.data not in labels
+            ]
             if part == "probe":
                 probe(results, data, arguments.rounds)
             else:

@@ -40,7 +40,9 @@ class Run:
         return path
 
     def tool(self, name: str, *arguments: object) -> Figures:
-        figures: Figures = json.loads(output(self.data.build / "tools" / name, *map(str, arguments)))
+        figures: Figures = json.loads(
+            output(self.data.build / "tools" / name, *map(str, arguments))
+        )
         return figures
 
 
@@ -198,10 +200,14 @@ PEERS = ("EROFS", "LMDB", "WebDataset", "ArrayRecord")
 COLD, ALL = ("cold",), ("cold", "warm", "limited")
 
 CONTENDERS = (
-    Contender(FIO_BANDWIDTH, "256 KiB x 128", COLD, partial(fio_bandwidth, "randread", 1 << 18, 128)),
+    Contender(
+        FIO_BANDWIDTH, "256 KiB x 128", COLD, partial(fio_bandwidth, "randread", 1 << 18, 128)
+    ),
     Contender(CHUNK, "", ("cold", "warm"), dlfs_chunk),
     Contender(FIO_BANDWIDTH, "1 MiB x 32", COLD, partial(fio_bandwidth, "randread", 1 << 20, 32)),
-    Contender(FIO_BANDWIDTH, "1 MiB x 32, in order", COLD, partial(fio_bandwidth, "read", 1 << 20, 32)),
+    Contender(
+        FIO_BANDWIDTH, "1 MiB x 32, in order", COLD, partial(fio_bandwidth, "read", 1 << 20, 32)
+    ),
     Contender(FIO_RANDOM, "depth 128", COLD, partial(fio_random, 128)),
     Contender(EXACT, "", ALL, dlfs_exact),
     Contender(FIO_RANDOM, "depth 256", COLD, partial(fio_random, 256)),
