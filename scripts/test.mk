@@ -27,4 +27,4 @@ KERNEL ?= 6.12
 
 test-guest: ## run the tests marked `guest` in one guest; KERNEL=6.1 and ARGS= apply
 	DLFS_BUILD=$(BUILD) scripts/vm --kernel $(KERNEL) --timeout 1500 -- \
-		$(VENV)/bin/python -m pytest -p no:xdist -p no:hypothesispytest $(GUEST_SUITES) $(ARGS)
+		$(VENV)/bin/python -m pytest --disable-plugin-autoload -p pytest_timeout $(GUEST_SUITES) $(ARGS)

@@ -10,7 +10,7 @@ from . import VmError
 from .kernel import Kernel
 
 # SSE4.2 and PCLMUL for CRC32C, but neither AVX nor fast "rep movsb": both emulate slowly.
-EMULATED_CPU = "Westmere,+rdrand,+x2apic"
+EMULATED_CPU = "Westmere,+rdrand"
 MACHINE = "q35,smm=off,vmport=off,i8042=off,sata=off,smbus=off"
 # Fixed addresses (nokaslr, norandmaps) let QEMU reuse translated code from process to process.
 KERNEL_ARGUMENTS = (

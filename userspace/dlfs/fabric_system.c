@@ -99,7 +99,7 @@ int fabric_run(const char *const *argv)
 	int output = memfd_create("stderr", MFD_CLOEXEC), error, ending = -1;
 	char message[DLFS_MESSAGE_BYTES];
 	ssize_t length;
-	pid_t child;
+	pid_t child = -1;
 
 	error = output < 0 ? errno : spawn(&child, argv, output);
 	if (!error)
