@@ -19,19 +19,21 @@ LONGEST_WAIT_FOR_ERROR = 30
 # Each member has an address of its own, so that one link can go down. Soft RoCE cannot lose
 # packets on their way to its own host, so that member uses TCP.
 LINKS = [("10.77.0.1", "rdma"), ("10.77.0.11", "tcp")]
+# A client would not see the target's own device for a member, so readers must not open it.
+READER = ["setpriv", "--bounding-set=-all", "/run/vm/build/tests/paced-reader"]
 
 
 class Cluster:
     """Two exported members, connected and mounted, and three readers that stay open."""
 
-    def __init__(self, run, reader, source, images):
+    def __init__(self, run, source, images):
         self.run, self.images = run, images
         self.guards = [self.export(member) for member in range(2)]
         self.devices = [self.connect(member) for member in range(2)]
         run("mount", "-t", "dlfs", ",".join(self.devices), "/mnt")
         self.readers = {
             name: subprocess.Popen(
-                [reader, mode, volume, source],
+                [*READER, mode, volume, source],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
@@ -53,7 +55,9 @@ class Cluster:
     def export(self, member):
         address, transport = LINKS[member]
         options = ["--address", address, "--transport", transport, "--allow-any"]
-        return devices_of(self.run("dlfs", "export", *options, self.images[member]))[0]
+        (guard,) = devices_of(self.run("dlfs", "export", *options, self.images[member]))
+        os.chmod(guard, 0)
+        return guard
 
     def connect(self, member):
         address, transport = LINKS[member]
@@ -113,14 +117,11 @@ def link_down(cluster, member):
 def io_errors(cluster, member):
     attributes = Path("/sys/block", Path(cluster.guards[member]).name)
     guard = (attributes / "dm/name").read_text().strip()
-    (loop,) = (attributes / "slaves").iterdir()
     table = cluster.run("dmsetup", "table", guard).stdout
     swap = ["sh", "-c", f"dmsetup load {guard} && dmsetup resume {guard}"]
-    # The loop device would go with the table.
-    with open(f"/dev/{loop.name}", "rb"):
-        cluster.run(*swap, input=f"0 {table.split()[1]} error")
-        yield
-        cluster.run(*swap, input=table)
+    cluster.run(*swap, input=" ".join([*table.split()[:4], "0 0 1"]))
+    yield
+    cluster.run(*swap, input=table)
 
 
 @contextlib.contextmanager
@@ -150,9 +151,9 @@ def source(run, make_tree):
 
 
 @pytest.fixture(scope="class")
-def cluster(request, run, bin_dir, pack, source):
+def cluster(request, run, pack, source):
     images = pack(source, "--replicas", request.cls.replicas, members=2)
-    cluster = Cluster(run, bin_dir.parent / "tests/paced-reader", source, images)
+    cluster = Cluster(run, source, images)
     yield cluster
     cluster.close()
 
