@@ -87,6 +87,12 @@ static ssize_t uuid_show(struct kobject *kobject, struct kobj_attribute *attribu
 	return sysfs_emit(out, "%pUb\n", volume_of(kobject)->super.uuid);
 }
 
+/* Empty. Reading it arms poll(), which then reports the end of the volume. */
+static ssize_t attach_show(struct kobject *kobject, struct kobj_attribute *attribute, char *out)
+{
+	return 0;
+}
+
 /* Takes "member=PATH" or "remote=PATH", like the mount options. */
 static ssize_t attach_store(struct kobject *kobject, struct kobj_attribute *attribute,
 			    const char *text, size_t length)
@@ -133,7 +139,7 @@ static struct attribute *member_attrs[] = {
 ATTRIBUTE_GROUPS(member);
 
 static struct kobj_attribute uuid_attribute = __ATTR_RO(uuid);
-static struct kobj_attribute attach_attribute = __ATTR_WO(attach);
+static struct kobj_attribute attach_attribute = __ATTR_RW_MODE(attach, 0600);
 COUNTER(total, reads, DLFS_READS);
 COUNTER(total, bytes, DLFS_BYTES);
 COUNTER(total, io_errors, DLFS_IO_ERRORS);
@@ -207,6 +213,7 @@ void dlfs_sysfs_unregister(struct dlfs_volume *volume)
 {
 	if (!volume->kobject.state_initialized)
 		return;
+	sysfs_notify(&volume->kobject, NULL, "attach");
 	for (u32 index = 0; index < volume->member_count; index++)
 		if (volume->members[index].kobject.state_initialized)
 			kobject_put(&volume->members[index].kobject);

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from cluster_lab import devices_of, settles
+from cluster_lab import NVMET, devices_of, settles
 
 pytestmark = pytest.mark.guest
 
@@ -100,9 +100,10 @@ class Cluster:
 
 @contextlib.contextmanager
 def target_removed(cluster, member):
-    cluster.run("dlfs", "unexport", "--member", member, "--all")
+    (link,) = NVMET.glob(f"ports/*/subsystems/*:{member}:*")
+    link.unlink()
     yield
-    cluster.guards[member] = cluster.export(member)
+    cluster.export(member)
 
 
 @contextlib.contextmanager
@@ -115,6 +116,7 @@ def link_down(cluster, member):
 
 @contextlib.contextmanager
 def io_errors(cluster, member):
+    """It comes last: the mount may then take the guard, which is announced anew, as the member."""
     attributes = Path("/sys/block", Path(cluster.guards[member]).name)
     guard = (attributes / "dm/name").read_text().strip()
     table = cluster.run("dmsetup", "table", guard).stdout
@@ -170,7 +172,7 @@ class TestTwoReplicas:
 
     @pytest.mark.parametrize(
         ("failure", "member"),
-        [(target_removed, 0), (link_down, 1), (io_errors, 0), (corrupt_blocks, 1), (renamed, 0)],
+        [(target_removed, 0), (link_down, 1), (corrupt_blocks, 1), (renamed, 0), (io_errors, 0)],
     )
     def test_lost_member_costs_no_sample_and_is_used_again(self, cluster, failure, member):
         cluster.assert_reads(SAMPLES // 3)
@@ -196,7 +198,7 @@ class TestNoReplica:
 
     @pytest.mark.parametrize(
         ("failure", "member"),
-        [(target_removed, 0), (link_down, 1), (io_errors, 0), (corrupt_blocks, 1)],
+        [(target_removed, 0), (link_down, 1), (corrupt_blocks, 1), (io_errors, 0)],
     )
     def test_reader_gets_eio_that_names_the_member(self, run, cluster, failure, member):
         cluster.assert_reads(SAMPLES // 3)

@@ -123,8 +123,11 @@ int open_attach_file(int mount_root)
 		return dlfs_fail(errno, "the mount: %m");
 	snprintf(path, sizeof(path), "/sys/fs/dlfs/%u:%u/attach", major(status.st_dev),
 		 minor(status.st_dev));
-	file = open(path, O_WRONLY | O_CLOEXEC);
-	return file >= 0 ? file : dlfs_fail(errno, "%s: %m", path);
+	file = open(path, O_RDWR | O_CLOEXEC);
+	/* Until its first read, a sysfs file polls as changed. */
+	if (file < 0 || read(file, path, 1) < 0)
+		return dlfs_fail(errno, "%s: %m", path);
+	return file;
 }
 
 /* Offers a member to a mounted volume. It is no error if the volume has that member already. */
