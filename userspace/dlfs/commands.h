@@ -8,6 +8,7 @@ int command_ls(int argc, char **argv);
 int command_cat(int argc, char **argv);
 int command_extract(int argc, char **argv);
 int command_read(int argc, char **argv);
+int command_run(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_unexport(int argc, char **argv);
 int command_connect(int argc, char **argv);

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: MIT */
+/* An open file or folder of a volume: what the kernel calls an open file description. */
+#ifndef PRELOAD_FILE_H
+#define PRELOAD_FILE_H
+
+#include "mounts.h"
+
+/* A file up to this size is copied wherever that saves trouble. */
+#define SMALL_FILE_BYTES ((uint64_t)256 << 10)
+/* For file_read(): at the file's position, which then moves on. */
+#define AT_POSITION (-1)
+/* Another process has taken over reading, so only an absolute seek tells where we are. */
+#define POSITION_LOST UINT64_MAX
+
+/* What was read ahead for small reads. */
+struct window {
+	char *bytes;
+	uint64_t start;
+	size_t length;
+};
+
+struct file {
+	atomic_uint references;
+	struct node node;
+	atomic_int flags; /* as F_GETFL gives them */
+	/* Not 0: the descriptors now lead to a sealed copy with this inode, and the kernel reads.
+	 */
+	ino_t copy_inode;
+	dev_t copy_device;
+	pthread_mutex_t lock;	    /* for the position and the window */
+	_Atomic uint64_t *position; /* `own_position`, or a page that is shared with forks */
+	_Atomic uint64_t own_position;
+	struct window window;
+};
+
+struct file *file_new(const struct node *node, int flags);
+void file_put(struct file *file);
+
+/* Call these under a guard. They return negative errno values. */
+ssize_t file_read(struct file *file, void *buffer, size_t length, off_t offset);
+off_t file_seek(struct file *file, off_t offset, int whence);
+void file_share_position(struct file *file);
+
+/* A read-only, close-on-exec descriptor of sealed memory that holds [start, end) in its place. */
+int copy_to_memory(const struct node *node, uint64_t start, uint64_t end);
+
+#endif

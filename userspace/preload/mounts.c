@@ -1,0 +1,222 @@
+// SPDX-License-Identifier: MIT
+#include "mounts.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "cover.h"
+#include "volume.h"
+
+/* Devices that no real file has: the last of the anonymous ones. */
+#define LAST_MINOR 0xfffffU
+/* For large files: programs size their buffers by st_blksize. */
+#define PREFERRED_READ_BYTES (128 << 10)
+
+static struct mount mounts[MAX_MOUNTS];
+static size_t mount_count;
+/* Copies, since programs overwrite their environment. */
+static char variable[MAX_SETTINGS_BYTES], fields[MAX_SETTINGS_BYTES];
+
+static void read_variable(void)
+{
+	const char *value = getenv(SETTINGS_VARIABLE);
+	int saved_errno = errno;
+	char *rest = fields;
+
+	if (!value || strlen(value) + sizeof(SETTINGS_VARIABLE "=") > sizeof(variable))
+		return;
+	stpcpy(stpcpy(variable, SETTINGS_VARIABLE "="), value);
+	stpcpy(fields, value);
+	while (mount_count < MAX_MOUNTS && settings_read(&rest, &mounts[mount_count].settings)) {
+		struct mount *mount = &mounts[mount_count++];
+
+		mount->folder_length = strlen(mount->settings.folder);
+		mount->last_name = strrchr(mount->settings.folder, '/') + 1;
+		pthread_mutex_init(&mount->opening, NULL);
+	}
+	errno = saved_errno;
+}
+
+size_t mounts_get(struct mount **first)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, read_variable);
+	*first = mounts;
+	return mount_count;
+}
+
+/* Another library's constructor may come first, so this is only the latest moment. */
+__attribute__((constructor)) static void start(void)
+{
+	mounts_variable();
+}
+
+const char *mounts_variable(void)
+{
+	struct mount *first;
+
+	return mounts_get(&first) ? variable : NULL;
+}
+
+void mounts_close(void)
+{
+	for (size_t i = 0; i < mount_count; i++)
+		dlfs_close(atomic_exchange(&mounts[i].volume, NULL));
+}
+
+/* The program gets EIO, since it would take ENOENT, say, to be about its own path. */
+static int complain(const struct mount *mount, int error)
+{
+	dlfs_complain("dlfs run: %s: %s", mount->settings.folder, dlfs_error());
+	return error == -ENOMEM || error == -EMFILE || error == -ENFILE ? error : -EIO;
+}
+
+static int open_volume(struct mount *mount)
+{
+	const struct settings *settings = &mount->settings;
+	struct dlfs_info info = { .size = sizeof(info) };
+	struct dlfs_volume *volume;
+	int error = dlfs_open(settings->source, &settings->options, &volume);
+
+	if (!error)
+		error = dlfs_get_info(volume, &info);
+	if (!error && strcmp(info.uuid, settings->uuid) != 0)
+		error = dlfs_fail(ESTALE, "%s now holds another volume", settings->source);
+	if (error) {
+		dlfs_close(volume);
+		return error;
+	}
+	mount->info = info;
+	mount->volume = volume;
+	return 0;
+}
+
+/* Call it under a guard. */
+static int need_volume(struct mount *mount)
+{
+	int error;
+
+	if (mount->volume)
+		return 0;
+	pthread_mutex_lock(&mount->opening);
+	error = mount->volume ? 0 : open_volume(mount);
+	if (error)
+		error = mount->has_complained ? -EIO : complain(mount, error);
+	mount->has_complained = error != 0;
+	pthread_mutex_unlock(&mount->opening);
+	return error;
+}
+
+int node_get(struct mount *mount, uint32_t id, struct node *node)
+{
+	GUARD();
+	struct dlfs_stat status = { .size = sizeof(status) };
+	int error = need_volume(mount);
+
+	if (error)
+		return error;
+	error = dlfs_stat_node(mount->volume, id, &status);
+	if (error)
+		return complain(mount, error);
+	*node = (struct node){ mount, id, status.links, status.bytes, status.is_folder };
+	return 0;
+}
+
+int node_get_root(struct mount *mount, struct node *node)
+{
+	GUARD();
+	int error = need_volume(mount);
+
+	return error ? error : node_get(mount, dlfs_folder_node(&mount->volume->dir, 0), node);
+}
+
+int node_step(struct node *node, const char *name, size_t length)
+{
+	GUARD();
+	const struct dlfs_directory *dir;
+	struct dlfs_folder folder;
+	int error = need_volume(node->mount);
+	uint32_t id = 0;
+
+	if (error)
+		return error;
+	if (length > NAME_MAX)
+		return -ENAMETOOLONG;
+	dir = &node->mount->volume->dir;
+	error = dlfs_folder_get(dir, node->id - dlfs_folder_node(dir, 0), &folder);
+	if (!error && length == 2 && name[0] == '.' && name[1] == '.') {
+		if (!folder.index)
+			return 1;
+		id = dlfs_folder_node(dir, folder.parent);
+	} else if (!error) {
+		error = dlfs_child_find(dir, &folder, (struct dlfs_name){ name, (uint32_t)length },
+					DLFS_ROLE_LISTED, &id);
+	}
+	if (error == -EFSCORRUPTED)
+		return complain(node->mount, dlfs_damaged("folder at node", node->id));
+	return error ? error : node_get(node->mount, id, node);
+}
+
+int node_path(const struct node *node, char path[PATH_MAX])
+{
+	GUARD();
+	const struct mount *mount = node->mount;
+	char buffer[DLFS_PATH_BYTES], *within;
+	int error = need_volume(node->mount);
+
+	if (!error)
+		error = dlfs_node_path(&mount->volume->dir, node->id, buffer, sizeof(buffer),
+				       &within);
+	if (error)
+		return error;
+	if (snprintf(path, PATH_MAX, "%s%s%s", mount->settings.folder, *within ? "/" : "",
+		     within) >= PATH_MAX)
+		return -ENAMETOOLONG;
+	return 0;
+}
+
+ssize_t node_read(const struct node *node, void *buffer, size_t length, uint64_t offset)
+{
+	GUARD();
+	ssize_t done = need_volume(node->mount);
+
+	if (done)
+		return done;
+	done = dlfs_pread(node->mount->volume, node->id, buffer, length, offset);
+	return done < 0 ? complain(node->mount, (int)done) : done;
+}
+
+int node_next_child(const struct node *folder, uint64_t *cursor, struct dlfs_dirent *child)
+{
+	GUARD();
+	int result = need_volume(folder->mount);
+
+	if (result)
+		return result;
+	result = dlfs_readdir(folder->mount->volume, folder->id, cursor, child);
+	return result < 0 ? complain(folder->mount, result) : result;
+}
+
+void node_status(const struct node *node, struct stat *status)
+{
+	const struct dlfs_info *info = &node->mount->info;
+	const struct timespec time = { .tv_sec = info->time };
+
+	*status = (struct stat){
+		.st_dev = makedev(0, LAST_MINOR - (unsigned int)(node->mount - mounts)),
+		.st_ino = inode_number(node->id),
+		.st_nlink = node->links,
+		.st_mode = info->mode | (node->is_folder ? S_IFDIR | info->mode >> 2 : S_IFREG),
+		.st_uid = info->uid,
+		.st_gid = info->gid,
+		.st_size = node->is_folder ? DLFS_BLOCK_BYTES : (off_t)node->bytes,
+		.st_blksize = node->bytes > PREFERRED_READ_BYTES ? PREFERRED_READ_BYTES :
+								   DLFS_BLOCK_BYTES,
+		.st_blocks = (blkcnt_t)howmany(node->bytes, S_BLKSIZE),
+		.st_atim = time,
+		.st_mtim = time,
+		.st_ctim = time,
+	};
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* The volumes that appear in this process, and their files and folders. */
+#ifndef PRELOAD_MOUNTS_H
+#define PRELOAD_MOUNTS_H
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "settings.h"
+
+struct mount {
+	struct settings settings;
+	size_t folder_length;
+	const char *last_name; /* of the folder */
+	pthread_mutex_t opening;
+	struct dlfs_volume *_Atomic volume; /* opened when first needed */
+	struct dlfs_info info;		    /* its numbers are set once the volume was open */
+	bool has_complained;
+};
+
+struct node {
+	struct mount *mount;
+	uint32_t id;
+	uint32_t links;
+	uint64_t bytes;
+	bool is_folder;
+};
+
+/* Returns how many there are. It takes no lock and no memory, so any caller will do. */
+size_t mounts_get(struct mount **first);
+
+/* "DLFS_RUN=...", as this process got it; NULL if there is no mount. */
+const char *mounts_variable(void);
+
+/* Gives up the library's descriptors, until the next use. Call it under GUARD_ALONE(). */
+void mounts_close(void);
+
+/* These return negative errno values. What errno cannot tell, they print. */
+int node_get(struct mount *mount, uint32_t id, struct node *node);
+int node_get_root(struct mount *mount, struct node *node);
+/* Moves from a folder to its child. ".." leads to its parent; at the root it returns 1. */
+int node_step(struct node *node, const char *name, size_t length);
+int node_path(const struct node *node, char path[PATH_MAX]);
+ssize_t node_read(const struct node *node, void *buffer, size_t length, uint64_t offset);
+/* As dlfs_readdir(). */
+int node_next_child(const struct node *folder, uint64_t *cursor, struct dlfs_dirent *child);
+void node_status(const struct node *node, struct stat *status);
+
+static inline ino_t inode_number(uint64_t id)
+{
+	return id + 1;
+}
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Decides whether a path leads into a volume. */
+#ifndef PRELOAD_PATHS_H
+#define PRELOAD_PATHS_H
+
+#include <fcntl.h>
+
+#include "mounts.h"
+
+struct place {
+	/* Inside: the node, or why there is none. */
+	struct node node;
+	int error;
+	bool is_last_name; /* the error is about the path's last name */
+	/* Outside: what to give the C library. It differs only if it left a volume by "..". */
+	const char *path;
+	char rewritten[PATH_MAX];
+};
+
+/*
+ * True if the path ends, or fails, in a volume. `flags` may have AT_SYMLINK_NOFOLLOW and
+ * AT_EMPTY_PATH. It keeps errno, and takes no lock and no memory for a path that stays outside.
+ */
+bool locate(struct place *place, int dirfd, const char *path, int flags);
+
+/* cwd.c: returns 1 with the working folder if it is a volume's, else 0; or an error. */
+int cwd_get_node(struct node *node);
+
+/* "/proc/self/fd/N", valid until the end of the calling statement: path_of_fd(fd).text */
+struct fd_path {
+	char text[32];
+};
+struct fd_path path_of_fd(int fd);
+
+#endif
