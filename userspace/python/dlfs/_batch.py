@@ -156,7 +156,7 @@ class Batch:
         fields = None
         if self._split is not None:
             pairs = zip(self._own_ids(), self, strict=True)
-            fields = KnownFields(pair for pair in pairs if isinstance(pair[1], dict))
+            fields = KnownFields((key, value) for key, value in pairs if isinstance(value, dict))
         return joined_batch, (self._samples.gather(), columns, fields)
 
     def __repr__(self) -> str:

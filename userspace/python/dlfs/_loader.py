@@ -92,6 +92,10 @@ class Loader:
         """This rank's batches in a whole epoch."""
         return self._order.steps(self._progress.place)
 
+    def _steps_of_next_pass(self) -> int:
+        progress = self._progress
+        return self._order.cursor(progress.next_start(), progress.place).status()["steps_left"]
+
     def __iter__(self) -> Iterator[Batch]:
         progress = self._progress
         return Pass(self, progress, progress.begin(), self.source._splitter)

@@ -68,7 +68,7 @@ class Subset:
         if len(self.folders) == 1:
             return indices + self._shifts[0]
         volumes = np.searchsorted(self._starts, indices, side="right") - 1
-        return np.add(indices, np.take(self._shifts, volumes), dtype=np.int64)
+        return indices + np.array(self._shifts, np.int64)[volumes]
 
     def all_ids(self) -> Integers:
         return self.ids_at(np.arange(self.count, dtype=np.int64))

@@ -174,7 +174,7 @@ class View:
     @cached_property
     def classes(self) -> list[str]:
         """The name of each label, for the whole volume."""
-        return list(max((handle.classes for handle in self._subset.handles), key=len))
+        return max((handle.classes for handle in self._subset.handles), key=len).copy()
 
     @property
     def fields(self) -> list[str]:
