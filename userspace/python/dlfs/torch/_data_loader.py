@@ -85,6 +85,6 @@ class DataLoader(torch.utils.data.DataLoader):
         return {**vars(self), "_counted": position, "_iterator": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _counted=None)
+        self.__dict__.update(state, _counted=None)
         if state["_counted"] is not None:
             self.dataset._move_to(state["_counted"])

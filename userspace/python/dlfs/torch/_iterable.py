@@ -143,7 +143,8 @@ class WorkerPass:
         info = torch.utils.data.get_worker_info()
         self._dataset = dataset
         self._place = dataset._place
-        self._worker, self._workers = (info.id, info.num_workers) if info else (0, 1)
+        self._worker: int = info.id if info else 0
+        self._workers: int = info.num_workers if info else 1
         pass_key = info.seed - info.id if info else 0
         start, self._pass_number = dataset._shared.start(self._worker, pass_key)
         self._open(start, 0)
