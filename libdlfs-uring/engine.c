@@ -5,7 +5,9 @@
 
 #define MAX_BYTES_IN_FLIGHT ((uint64_t)32 << 20)
 #define SWEEP_INTERVAL_MS 100U
-#define COMPLETIONS_AT_ONCE 64
+#define COMPLETIONS_AT_ONCE 256
+/* Then the device's queue gets its turn again. */
+#define VERIFIED_AT_ONCE_BYTES ((size_t)1 << 20)
 #define MAX_RETRIES 64
 #define SPARE_ENGINE_KEEP_BYTES ((size_t)64 << 20)
 
@@ -95,6 +97,7 @@ int dlfs_engine_open(const struct dlfs_engine_options *options, struct dlfs_engi
 	if (!opened)
 		return dlfs_no_memory();
 	opened->options = *options;
+	TAILQ_INIT(&opened->unverified);
 	opened->fork_generation = dlfs_fork_generation();
 	error = make_slots(opened);
 	if (!error)
@@ -154,6 +157,11 @@ void dlfs_read_withdraw(struct dlfs_engine *engine, struct dlfs_read *read)
 {
 	struct dlfs_slot *slot = &engine->slots[read->slot];
 
+	if (read->is_unverified) {
+		TAILQ_REMOVE(&engine->unverified, read, link);
+		read->is_unverified = false;
+		return;
+	}
 	if (read->is_queued) {
 		unqueue(engine, slot, read);
 	} else if (read->transfer) {
@@ -274,8 +282,9 @@ static void count_transfer(struct dlfs_engine *engine, struct dlfs_member *membe
 	}
 }
 
-static void verify(struct dlfs_engine *engine, struct dlfs_slot *slot, struct dlfs_read *read)
+static void verify(struct dlfs_engine *engine, struct dlfs_read *read)
 {
+	struct dlfs_slot *slot = &engine->slots[read->slot];
 	struct dlfs_fetch *fetch = read->fetch;
 	const struct dlfs_check *culprit = &fetch->checks[read->first_check];
 	int error = dlfs_read_verify(slot->volume, read, &engine->decoder, &culprit);
@@ -320,7 +329,8 @@ static void complete(struct dlfs_engine *engine, struct dlfs_transfer *transfer)
 	if (!read)
 		return;
 	if (is_whole) {
-		verify(engine, slot, read);
+		TAILQ_INSERT_TAIL(&engine->unverified, read, link);
+		read->is_unverified = true;
 	} else if (should_go_on(slot, read, result)) {
 		dlfs_read_enqueue(engine, read);
 	} else {
@@ -331,22 +341,42 @@ static void complete(struct dlfs_engine *engine, struct dlfs_transfer *transfer)
 	}
 }
 
-void dlfs_engine_poll(struct dlfs_engine *engine, bool may_wait)
+static size_t submit_and_reap(struct dlfs_engine *engine, uint32_t wait_ms)
 {
 	struct dlfs_io *done[COMPLETIONS_AT_ONCE];
 	size_t count;
 
-	engine->now_ns = dlfs_now_ns();
 	dispatch(engine);
 	if (!engine->transfers_out)
-		return;
-	count = engine->backend->reap(engine->queue, done, ARRAY_SIZE(done),
-				      may_wait ? SWEEP_INTERVAL_MS : 0);
+		return 0;
+	count = engine->backend->reap(engine->queue, done, ARRAY_SIZE(done), wait_ms);
 	engine->now_ns = dlfs_now_ns();
 	for (size_t i = 0; i < count; i++)
 		complete(engine, (struct dlfs_transfer *)done[i]);
+	return count;
+}
+
+void dlfs_engine_poll(struct dlfs_engine *engine, bool may_wait)
+{
+	size_t count, verified_bytes = 0;
+
+	engine->now_ns = dlfs_now_ns();
+	may_wait = may_wait && TAILQ_EMPTY(&engine->unverified);
+	count = submit_and_reap(engine, may_wait ? SWEEP_INTERVAL_MS : 0);
+	/* Completions come in bursts, so the device gets new work before any of them is verified.
+	 */
+	if (count && engine->busy_slots)
+		count = submit_and_reap(engine, 0);
+	while (!TAILQ_EMPTY(&engine->unverified) && verified_bytes < VERIFIED_AT_ONCE_BYTES) {
+		struct dlfs_read *read = TAILQ_FIRST(&engine->unverified);
+
+		verified_bytes += read->end - read->start;
+		dlfs_read_withdraw(engine, read);
+		verify(engine, read);
+	}
 	/* With completions still to handle, silence may only mean that this process was stopped. */
-	if (engine->now_ns >= engine->next_sweep_ns && count < ARRAY_SIZE(done)) {
+	if (engine->now_ns >= engine->next_sweep_ns && count < COMPLETIONS_AT_ONCE &&
+	    TAILQ_EMPTY(&engine->unverified)) {
 		engine->next_sweep_ns = engine->now_ns + SWEEP_INTERVAL_MS * DLFS_NS_PER_MS;
 		dlfs_engine_sweep(engine);
 	}

@@ -38,6 +38,7 @@ struct dlfs_engine {
 	struct dlfs_slot *slots;
 	uint32_t *first_slots; /* of each volume */
 	LIST_HEAD(, dlfs_fetch) fetches;
+	TAILQ_HEAD(, dlfs_read) unverified;
 	size_t transfers_out; /* abandoned ones too */
 	struct dlfs_transfer *spare_transfers;
 	uint64_t now_ns;

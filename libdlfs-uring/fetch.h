@@ -49,6 +49,7 @@ struct dlfs_read {
 
 	/* The engine's: */
 	bool is_queued;
+	bool is_unverified; /* all of it has arrived */
 	bool has_timed_out;
 	uint32_t slot;
 	uint32_t arrived; /* bytes so far, after a short read */

@@ -8,23 +8,21 @@
 /* Reading through a gap this small costs less than another command. */
 #define MERGE_GAP_BYTES 8192U
 /* Entries lie in id order, so each is a cache miss that has to be asked for early. */
-#define PREFETCH_DISTANCE 24
+#define PREFETCH_DISTANCE 16
 
 /* A want, with its entry. */
 struct dlfs_item {
 	struct dlfs_want want;
-	uint32_t chunk;
-	uint32_t start;
-	uint32_t checksum;
-	uint64_t length;
+	struct dlfs_entry entry;
 };
 
 struct builder {
 	struct dlfs_fetch *fetch;
 	const struct dlfs_volume *volume;
 	uint32_t volume_index;
-	struct dlfs_read *read;	 /* the last one, which may still grow */
-	struct dlfs_chunk chunk; /* of that read */
+	struct dlfs_read *read;	    /* the last one, which may still grow */
+	struct dlfs_chunk chunk;    /* of that read */
+	struct dlfs_item last_long; /* the last item of several pieces */
 };
 
 static int open_read(struct builder *builder, const struct dlfs_piece *piece, bool is_whole_chunk)
@@ -175,98 +173,125 @@ static int compare_items(const void *left, const void *right)
 
 	if (a->want.volume != b->want.volume)
 		return a->want.volume < b->want.volume ? -1 : 1;
-	if (a->chunk != b->chunk)
-		return a->chunk < b->chunk ? -1 : 1;
-	return (a->start > b->start) - (a->start < b->start);
+	if (a->entry.chunk != b->entry.chunk)
+		return a->entry.chunk < b->entry.chunk ? -1 : 1;
+	return (a->entry.start > b->entry.start) - (a->entry.start < b->entry.start);
 }
 
-static void prefetch_entry(const struct dlfs_planner *planner, const struct dlfs_want *want)
+/* A repeated id, or a link to the same bytes. */
+static bool is_repeat(const struct dlfs_item *a, const struct dlfs_item *b)
+{
+	return !compare_items(a, b) && a->entry.length == b->entry.length &&
+	       a->entry.checksum == b->entry.checksum;
+}
+
+static inline int add_item(struct builder *builder, const struct dlfs_planner *planner,
+			   const struct dlfs_item *item)
+{
+	const struct dlfs_entry *entry = &item->entry;
+	struct dlfs_fetch *fetch = builder->fetch;
+	struct dlfs_read *read = builder->read;
+	uint64_t *place = &fetch->deliveries[item->want.position].place;
+	int error = 0;
+
+	builder->volume_index = item->want.volume;
+	builder->volume = planner->volumes[item->want.volume];
+	if (read && read->volume == item->want.volume && read->chunk == entry->chunk &&
+	    entry->start >= read->start && entry->start + entry->length <= read->end &&
+	    entry->length <= DLFS_PIECE_BYTES && fetch->check_count < fetch->check_capacity) {
+		/* A small sample that the read covers already: all that add_pieces() would do. */
+		fetch->checks[fetch->check_count++] =
+			(struct dlfs_check){ entry->start, (uint32_t)entry->length, entry->checksum,
+					     item->want.id };
+		read->check_count++;
+		*place = (read->buffer + (entry->start - read->start)) | DLFS_IN_REGION;
+	} else if (entry->length > DLFS_PIECE_BYTES && is_repeat(item, &builder->last_long)) {
+		*place = fetch->deliveries[builder->last_long.want.position].place;
+	} else {
+		error = add_pieces(builder, item->want.id, entry, 0,
+				   dlfs_piece_count(entry->length), place);
+		builder->last_long = entry->length > DLFS_PIECE_BYTES ? *item : builder->last_long;
+	}
+	return error;
+}
+
+/* Always inlined: GCC drops a call to a function that only prefetches. */
+static inline __attribute__((always_inline)) void
+prefetch(const struct dlfs_planner *planner, const struct dlfs_want *want, struct dlfs_fetch *fetch)
 {
 	const struct dlfs_directory *dir = &planner->volumes[want->volume]->dir;
 
 	__builtin_prefetch(&dir->entries[want->id]);
 	if (dir->rows[DLFS_SECTION_LABELS])
 		__builtin_prefetch(&dir->labels[want->id]);
+	__builtin_prefetch(&fetch->deliveries[want->position], 1);
 }
 
-/* Fills in the deliveries, and makes an item of each want that has to be read. */
-static int describe(struct dlfs_planner *planner, const struct dlfs_want *wants,
-		    struct dlfs_fetch *fetch, size_t *item_count)
+/* Fills in a want's delivery. Returns 1 if it has to be read, and 0 if it is cached or empty. */
+static inline int describe(const struct dlfs_planner *planner, struct dlfs_item *item,
+			   struct dlfs_fetch *fetch)
 {
-	size_t count = fetch->count, items = 0;
+	const struct dlfs_want *want = &item->want;
+	const struct dlfs_volume *volume = planner->volumes[want->volume];
+	const char *cached = NULL;
 
-	for (size_t i = 0; i < MIN(count, PREFETCH_DISTANCE); i++)
-		prefetch_entry(planner, &wants[i]);
-	for (size_t i = 0; i < count; i++) {
-		const struct dlfs_want *want = &wants[i];
-		const struct dlfs_volume *volume = planner->volumes[want->volume];
-		const char *cached = NULL;
-		struct dlfs_entry entry;
-
-		if (i + PREFETCH_DISTANCE < count)
-			prefetch_entry(planner, want + PREFETCH_DISTANCE);
-		if (dlfs_entry_get(&volume->dir, want->id, &entry))
-			return dlfs_damaged("entry", want->id);
-		if (volume->cache)
-			cached = dlfs_cache_find(volume->cache, &entry);
-		fetch->deliveries[want->position] = (struct dlfs_delivery){
-			.place = cached ? (uintptr_t)cached : DLFS_IN_REGION,
-			.size = entry.length,
-			.id = want->id + (planner->id_bases ? planner->id_bases[want->volume] : 0),
-			.label = dlfs_label_of(&volume->dir, want->id),
-		};
-		if (!cached && entry.length)
-			planner->items[items++] =
-				(struct dlfs_item){ *want, entry.chunk, entry.start, entry.checksum,
-						    entry.length };
-	}
-	*item_count = items;
-	return 0;
+	if (dlfs_entry_get(&volume->dir, want->id, &item->entry))
+		return dlfs_damaged("entry", want->id);
+	if (volume->cache)
+		cached = dlfs_cache_find(volume->cache, &item->entry);
+	fetch->deliveries[want->position] = (struct dlfs_delivery){
+		.place = cached ? (uintptr_t)cached : DLFS_IN_REGION,
+		.size = item->entry.length,
+		.id = want->id + (planner->id_bases ? planner->id_bases[want->volume] : 0),
+		.label = dlfs_label_of(&volume->dir, want->id),
+	};
+	return !cached && item->entry.length;
 }
 
-static int add_items(const struct dlfs_planner *planner, size_t count, struct dlfs_fetch *fetch)
+static int add_wants(struct dlfs_planner *planner, const struct dlfs_want *wants,
+		     bool is_in_storage_order, struct dlfs_fetch *fetch)
 {
 	struct builder builder = { .fetch = fetch };
-	int error =
-		dlfs_reserve(&fetch->checks, &fetch->check_capacity, count, sizeof(*fetch->checks));
-	uint64_t place = 0;
+	size_t count = fetch->count, unsorted = 0;
+	int result = 0;
 
-	for (size_t i = 0; !error && i < count; i++) {
-		const struct dlfs_item *item = &planner->items[i];
-		const struct dlfs_entry entry = { item->length, item->chunk, item->start,
-						  item->checksum };
-		/* A repeated id, or a link to the same bytes. */
-		bool is_repeat = i && !compare_items(item, item - 1) &&
-				 item->length == item[-1].length &&
-				 item->checksum == item[-1].checksum;
+	for (size_t i = 0; i < MIN(count, PREFETCH_DISTANCE); i++)
+		prefetch(planner, &wants[i], fetch);
+	for (size_t i = 0; result >= 0 && i < count; i++) {
+		struct dlfs_item item = { .want = wants[i] };
 
-		builder.volume_index = item->want.volume;
-		builder.volume = planner->volumes[item->want.volume];
-		if (!is_repeat)
-			error = add_pieces(&builder, item->want.id, &entry, 0,
-					   dlfs_piece_count(entry.length), &place);
-		fetch->deliveries[item->want.position].place = place;
+		if (i + PREFETCH_DISTANCE < count)
+			prefetch(planner, &wants[i + PREFETCH_DISTANCE], fetch);
+		result = describe(planner, &item, fetch);
+		if (result <= 0)
+			continue;
+		if (!fetch->check_capacity && dlfs_reserve(&fetch->checks, &fetch->check_capacity,
+							   count - i, sizeof(*fetch->checks)))
+			return -ENOMEM;
+		if (is_in_storage_order)
+			result = add_item(&builder, planner, &item);
+		else
+			planner->items[unsorted++] = item;
 	}
-	return error;
+	if (unsorted > 1)
+		qsort(planner->items, unsorted, sizeof(*planner->items), compare_items);
+	for (size_t i = 0; result >= 0 && i < unsorted; i++)
+		result = add_item(&builder, planner, &planner->items[i]);
+	return MIN(result, 0);
 }
 
 int dlfs_plan(struct dlfs_planner *planner, const struct dlfs_want *wants, size_t count,
 	      bool is_in_storage_order, struct dlfs_fetch **fetch)
 {
 	struct dlfs_fetch *planned = new_fetch(count);
-	size_t item_count = 0;
 	int error;
 
 	if (!planned)
 		return dlfs_no_memory();
-	error = dlfs_reserve(&planner->items, &planner->item_capacity, count,
-			     sizeof(*planner->items));
+	error = dlfs_reserve(&planner->items, &planner->item_capacity,
+			     is_in_storage_order ? 0 : count, sizeof(*planner->items));
 	if (!error)
-		error = describe(planner, wants, planned, &item_count);
-	if (!error && !is_in_storage_order && item_count > 1)
-		qsort(planner->items, item_count, sizeof(*planner->items), compare_items);
-	if (!error)
-		error = add_items(planner, item_count, planned);
+		error = add_wants(planner, wants, is_in_storage_order, planned);
 	return finish(planned, error, fetch);
 }
 
