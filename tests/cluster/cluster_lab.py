@@ -39,6 +39,10 @@ def fabric_state():
     return sorted(found + mounts)
 
 
+def bytes_read_from(device):
+    return int(Path("/sys/block", Path(device).name, "stat").read_text().split()[2]) * 512
+
+
 def settles(condition, seconds=30):
     """Whether the condition comes true: the kernel removes devices in the background."""
     deadline = time.monotonic() + seconds

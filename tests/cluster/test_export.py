@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from cluster_lab import ADDRESS, NVMET, devices_of, fabric_state, opened, read_tree, settles
+from cluster_lab import ADDRESS, NVMET, bytes_read_from, devices_of, fabric_state, opened, read_tree, settles
 
 pytestmark = pytest.mark.guest
 
@@ -158,6 +158,19 @@ def test_exporting_host_can_mount_and_outlive_the_export(run, source, members):
     export(run, *TCP, "--allow-any", *members)
     run("umount", "/mnt")
     assert len(devices_of(run("dlfs", "connect", *TCP, ADDRESS))) == 2
+
+
+def test_readers_prefer_the_local_replica(run, pack, source):
+    images = pack(source, "--replicas", 2, members=2)
+    local, remote_guard = devices_of(export(run, *TCP, "--allow-any", *images))
+    assert not run("dlfs", "connect", *TCP, "--skip-local", ADDRESS).stdout
+    volume = f"{local},{devices_of(run('dlfs', 'connect', *TCP, ADDRESS))[1]}"
+    run("mount", "-t", "dlfs", volume, "/mnt")
+    before = bytes_read_from(remote_guard)
+    assert read_tree("/mnt") == read_tree(source)
+    run("dlfs", "read", "/mnt")
+    run("dlfs", "read", volume)
+    assert bytes_read_from(remote_guard) - before < 64 << 10
 
 
 @pytest.mark.parametrize(

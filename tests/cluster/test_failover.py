@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from cluster_lab import NVMET, devices_of, settles
+from cluster_lab import NVMET, bytes_read_from, devices_of, settles
 
 pytestmark = pytest.mark.guest
 
@@ -85,8 +85,7 @@ class Cluster:
             assert report.pause <= LONGEST_PAUSE, f"{name}: {report}"
 
     def bytes_served(self, member):
-        fields = Path(f"/sys/block/{Path(self.guards[member]).name}/stat").read_text().split()
-        return int(fields[2]) * 512
+        return bytes_read_from(self.guards[member])
 
     def assert_in_use(self, member):
         def is_used_by(name):
