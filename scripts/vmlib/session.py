@@ -21,13 +21,14 @@ from . import VmError
 TIMED_OUT = 124
 PR_SET_PDEATHSIG = 1
 BLOCK = 1 << 16
-KERNEL_TROUBLE = re.compile(
-    r"^\[[ \d.]+\] (WARNING:|(watchdog: )?BUG[: ]|kernel BUG|Oops|general protection|UBSAN:"
-    r"|Kernel panic|INFO: task .* blocked|rcu: INFO: .*stall|VFS: Busy inodes|-+\[ cut here)",
-    re.MULTILINE,
+FAULTS = (
+    r"WARNING:|BUG[: ]|kernel BUG|Oops|general protection|UBSAN:|Kernel panic|VFS: Busy inodes"
+    r"|-+\[ cut here"
 )
-# Bad page, oops, warning and soft lockup: they show even if the command silenced the console.
-BAD_TAINTS = 1 << 5 | 1 << 7 | 1 << 9 | 1 << 14
+STALLS = r"watchdog: BUG|INFO: task .* blocked|rcu: INFO: .*stall|BUG: workqueue lockup"
+# Bad page, oops and warning: they show even if the command silenced the console.
+BAD_TAINTS = 1 << 5 | 1 << 7 | 1 << 9
+PAUSE_SECONDS = 5
 
 
 def write_all(fd: int, data: bytes) -> None:
@@ -75,8 +76,23 @@ def die_with_parent() -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def check_console(console: str, taints: int) -> None:
-    trouble = KERNEL_TROUBLE.search(console)
+def wait_for(threads: list[threading.Thread], timeout: int | None) -> bool:
+    """Returns whether we were stopped meanwhile, as by Ctrl-Z; such time does not count."""
+    was_paused, waited = False, 0.0
+    for thread in threads:
+        while thread.is_alive() and not (timeout and waited > timeout):
+            start = time.monotonic()
+            thread.join(0.5)
+            elapsed = time.monotonic() - start
+            was_paused |= elapsed > PAUSE_SECONDS
+            waited += min(elapsed, PAUSE_SECONDS)
+    return was_paused
+
+
+def check_console(console: str, taints: int, was_paused: bool) -> None:
+    # A guest takes its own pause for a stall.
+    pattern = f"(?!{STALLS})({FAULTS})" if was_paused else f"({STALLS}|{FAULTS})"
+    trouble = re.search(rf"^\[[ \d.]+\](\[ *[TC]\d+\])? {pattern}", console, re.MULTILINE)
     if trouble:
         report = console[trouble.start() :].splitlines()[:120]
         raise VmError("\n".join(["the guest's kernel reported a problem:", *report]))
@@ -125,10 +141,8 @@ def run(command: list[str], initramfs_fd: int, end_mark: bytes, options: argpars
                 background(lambda: feed(stdin))
             else:
                 stdin.sendall(b"0\n")
-            deadline = options.timeout and time.monotonic() + options.timeout
             relays = [background(lambda: output(stdout, 1)), background(lambda: output(stderr, 2))]
-            for thread in relays:
-                thread.join(deadline and max(0, deadline - time.monotonic()))
+            was_paused = wait_for(relays, options.timeout)
             timed_out = any(thread.is_alive() for thread in relays)
         finally:
             qemu.terminate()
@@ -143,7 +157,7 @@ def run(command: list[str], initramfs_fd: int, end_mark: bytes, options: argpars
 
     ending = results.get(1) or results.get(2)
     status, taints = map(int, ending.split()) if ending else (None, 0)
-    check_console(console, taints)
+    check_console(console, taints, was_paused)
     if timed_out:
         print(f"vm: stopped after {options.timeout} s", *last_words, sep="\n", file=sys.stderr)
         return TIMED_OUT
