@@ -64,7 +64,7 @@ static int settle_replica(struct check *check, const struct replica_reader *read
 	if (bad->state == REPLICA_ABSENT)
 		return 0;
 	if (can_repair)
-		error = check_write(check, member, reader->stored,
+		error = check_write(check, member, reader->joined,
 				    dlfs_round_to_block(reader->chunk.stored_length),
 				    bad->location.offset);
 	if (error || bad->state == REPLICA_BAD_PIECES)

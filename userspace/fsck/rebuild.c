@@ -103,7 +103,7 @@ static int copy_chunk(void *context, uint64_t chunk, uint32_t thread)
 				       rebuild->index, (uint32_t)chunk);
 	bytes = dlfs_round_to_block(reader->chunk.stored_length);
 	progress_add(&rebuild->check->progress, bytes);
-	return pack_member_write(&rebuild->target, reader->stored, bytes, offset);
+	return pack_member_write(&rebuild->target, reader->joined, bytes, offset);
 }
 
 static int write_member(struct rebuild *rebuild)

@@ -102,19 +102,54 @@ int replica_read(struct replica_reader *reader, struct check *check, struct dlfs
 	}
 	if (!is_good)
 		return REPLICA_BAD_PIECES;
-	for (uint64_t at = reader->chunk.stored_length; at < bytes; at++) {
+	for (uint64_t at = reader->chunk.stored_length; at < bytes; at++)
 		is_good &= !reader->stored[at];
-		reader->stored[at] = 0;
-	}
 	return is_good ? REPLICA_GOOD : REPLICA_BAD_PADDING;
+}
+
+/*
+ * Copies to `joined` what is good of the replica that was read last: pieces, or whole frames.
+ * Returns whether every piece is there now.
+ */
+static bool join_good_parts(struct replica_reader *reader)
+{
+	struct piece_check *pieces = reader->pieces.items;
+	bool is_complete = true;
+
+	for (size_t first = 0, end; first < reader->pieces.count; first = end) {
+		const struct dlfs_piece *piece = &pieces[first].piece;
+		struct dlfs_frame part = { piece->start, piece->length, piece->start,
+					   piece->length };
+		bool is_good = true;
+
+		if (reader->chunk.codec != DLFS_CODEC_NONE)
+			dlfs_frame_find(&reader->chunk, piece->start, &part);
+		for (end = first; end < reader->pieces.count &&
+				  pieces[end].piece.start < part.start + part.length;
+		     end++)
+			is_good &= pieces[end].is_good;
+		if (is_good)
+			memcpy(reader->joined + part.stored_start,
+			       reader->stored + part.stored_start, part.stored_length);
+		pieces[first].is_joined |= is_good;
+		is_complete &= pieces[first].is_joined;
+	}
+	return is_complete;
 }
 
 int replica_find_good(struct replica_reader *reader, struct check *check)
 {
+	uint32_t length = reader->chunk.stored_length;
+
+	if (!reader->joined)
+		reader->joined = blocks_allocate(DLFS_MAX_CHUNK_BYTES);
+	if (!reader->joined)
+		return dlfs_no_memory();
+	memset(reader->joined + length, 0, dlfs_round_to_block(length) - length);
 	for (uint32_t replica = 0; replica < reader->chunk.replicas; replica++) {
 		int state = replica_read(reader, check, replica_location(reader, check, replica));
 
-		if (state < 0 || state == REPLICA_GOOD || state == REPLICA_BAD_PADDING)
+		if (state < 0 || join_good_parts(reader))
 			return state < 0 ? state : 1;
 	}
 	return 0;
@@ -130,6 +165,7 @@ void replica_readers_free(struct replica_reader *readers, uint32_t count)
 	for (uint32_t index = 0; readers && index < count; index++) {
 		blocks_free(readers[index].stored, DLFS_MAX_CHUNK_BYTES);
 		blocks_free(readers[index].raw, DLFS_MAX_CHUNK_BYTES);
+		blocks_free(readers[index].joined, DLFS_MAX_CHUNK_BYTES);
 		dlfs_decoder_free(&readers[index].decoder);
 		free(readers[index].pieces.items);
 	}

@@ -11,6 +11,7 @@ struct piece_check {
 	uint32_t entry;
 	bool is_good; /* in the replica that was read last */
 	bool has_good_copy;
+	bool is_joined; /* of the first piece of a frame */
 };
 
 /* Start it zeroed. It serves one thread at a time. */
@@ -19,6 +20,7 @@ struct replica_reader {
 	ARRAY_OF(struct piece_check) pieces;
 	char *stored; /* the replica that was read last, padding included */
 	char *raw;
+	char *joined;
 	struct dlfs_decoder decoder;
 };
 
@@ -37,7 +39,7 @@ struct dlfs_location replica_location(const struct replica_reader *reader,
 /* Returns a replica_state, or an error. */
 int replica_read(struct replica_reader *reader, struct check *check, struct dlfs_location location);
 
-/* Leaves a good replica in `stored`. Returns 0 if there is none, else 1; or an error. */
+/* Makes a good replica in `joined` from parts of any. Returns 1, 0 if it cannot, or an error. */
 int replica_find_good(struct replica_reader *reader, struct check *check);
 
 struct replica_reader *replica_readers_create(uint32_t count);

@@ -2,6 +2,8 @@
 /* Checks auxiliary files, fields, records, labels and the header's own values. */
 #include "check.h"
 
+#include <inttypes.h>
+
 #include "pack/tfrecord.h"
 
 struct view_counts {
@@ -143,26 +145,25 @@ int check_views(struct check *check)
 	return 0;
 }
 
-static int check_strings(const struct dlfs_directory *dir, const __le64 *strings, uint64_t count,
-			 const char *what)
+static int check_field_names(const struct dlfs_directory *dir)
 {
-	struct dlfs_name name;
+	struct dlfs_name last = { "", 0 }, name;
 
-	for (uint64_t index = 0; index < count; index++)
-		if (dlfs_string_get(dir, strings[index], &name))
-			return table_fault("the name of %s %llu is out of range", what,
-					   (unsigned long long)index);
+	for (uint64_t index = 0; index < dir->rows[DLFS_SECTION_FIELD_NAMES]; index++, last = name)
+		if (dlfs_string_get(dir, dir->field_names[index], &name) || dlfs_name_compare(last, name) >= 0)
+			return table_fault("the name of field %" PRIu64 " is out of range or out of order", index);
 	return 0;
 }
 
 int check_labels(struct check *check)
 {
 	const struct dlfs_directory *dir = &check->dir;
-	int error = check_strings(dir, dir->classes, dir->rows[DLFS_SECTION_CLASSES], "class");
+	int error = check_field_names(dir);
+	struct dlfs_name name;
 
-	if (!error)
-		error = check_strings(dir, dir->field_names, dir->rows[DLFS_SECTION_FIELD_NAMES],
-				      "field");
+	for (uint64_t label = 0; label < dir->rows[DLFS_SECTION_CLASSES] && !error; label++)
+		if (dlfs_string_get(dir, dir->classes[label], &name))
+			error = table_fault("the name of class %" PRIu64 " is out of range", label);
 	for (uint32_t id = 0; id < dir->rows[DLFS_SECTION_LABELS] && !error; id++)
 		if ((int32_t)le32toh(dir->labels[id]) < DLFS_NO_LABEL)
 			error = table_fault("sample %u has a label below -1", id);

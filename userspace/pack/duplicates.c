@@ -61,12 +61,22 @@ static int drop_repeat(struct job *job, struct pack_file *kept, struct pack_file
 	return 0;
 }
 
+/* Among the sorted files from `first` on, an earlier one that is the very file at `at`. */
+static struct pack_file *find_twin(const struct job *job, size_t first, size_t at)
+{
+	const struct pack_file *file = file_at(job, job->sorted[at]);
+
+	for (; file->store == STORE_DISK && first < at; first++)
+		if (files_are_linked(file_at(job, job->sorted[first]), file))
+			return file_at(job, job->sorted[first]);
+	return NULL;
+}
+
 /* Returns whether it has dropped a file, or an error. */
 static int find_conflicts(struct conflicts *conflicts)
 {
 	struct job *job = conflicts->job;
 	const struct name_table *folders = &job->catalog.folders;
-	struct pack_file *last = NULL;
 	int error = 0, dropped = 0;
 
 	for (uint32_t folder = 1; folder < names_count(folders) && !error; folder++) {
@@ -76,20 +86,18 @@ static int find_conflicts(struct conflicts *conflicts)
 		if (index != PACK_NONE && yields_to_folder(job, file_at(job, index)))
 			error = add_conflict(conflicts, file_at(job, index));
 	}
-	for (size_t at = 0; at < job->sorted_count && !error; at++) {
-		struct pack_file *file = file_at(job, job->sorted[at]);
+	for (size_t at = 0, first = 0; at < job->sorted_count && !error; at++) {
+		struct pack_file *file = file_at(job, job->sorted[at]), *twin;
 
 		if (file->kind == FILE_RECORD)
 			continue;
-		if (last && same_path(job, last, file)) {
-			if (file->store == STORE_DISK && files_are_linked(last, file)) {
-				error = drop_repeat(job, last, file);
-				dropped = 1;
-				continue;
-			}
-			error = add_conflict(conflicts, file);
+		if (!at || !same_path(job, file_at(job, job->sorted[first]), file)) {
+			first = at;
+			continue;
 		}
-		last = file;
+		twin = find_twin(job, first, at);
+		dropped |= twin != NULL;
+		error = twin ? drop_repeat(job, twin, file) : add_conflict(conflicts, file);
 	}
 	return error ? error : dropped;
 }

@@ -157,6 +157,22 @@ static void warn_of_unlabelled(const struct survey *survey)
 	}
 }
 
+/* A title at the top of a class file would shift every label. */
+static void warn_of_unused_first_class(const struct survey *survey)
+{
+	struct job *job = survey->job;
+	uint32_t row = names_find(&survey->names, 0, names_get(&job->classes, 0));
+
+	if (row != PACK_NONE && survey->is_class[row])
+		return;
+	for (size_t index = 0; index < job->catalog.files.count; index++)
+		if (job->catalog.files.items[index].label_kind == LABEL_NUMBER &&
+		    !job->catalog.files.items[index].label)
+			return;
+	job_warn(job, "%s: class 0, \"%.*s\", has no sample; if that line is a title, remove it",
+		 job->options->class_file, NAME_ARGUMENTS(names_get(&job->classes, 0)));
+}
+
 int labeller_init(struct labeller *labeller, struct job *job)
 {
 	size_t folders = names_count(&job->catalog.folders);
@@ -179,6 +195,8 @@ int labeller_init(struct labeller *labeller, struct job *job)
 		error = dlfs_no_memory();
 	if (!error)
 		warn_of_unlabelled(&survey);
+	if (!error && job->options->class_file)
+		warn_of_unused_first_class(&survey);
 	names_free(&survey.names);
 	free(survey.folder_names);
 	free(survey.label_names);

@@ -120,11 +120,23 @@ static blkid_probe new_probe(int fd)
 	return probe;
 }
 
+static void describe_signature(blkid_probe probe, char *content, size_t size)
+{
+	const char *type = "unknown";
+
+	if (!blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL)) {
+		snprintf(content, size, "a partition table (%s)", type);
+	} else {
+		blkid_probe_lookup_value(probe, "TYPE", &type, NULL);
+		snprintf(content, size, "a file system or other volume (%s)", type);
+	}
+}
+
 /* Describes what the member holds, or leaves `content` empty if it is blank. */
 static int find_content(const struct pack_member *member, char *content, size_t size)
 {
 	struct dlfs_disk_superblock *start = blocks_allocate(BLANK_BYTES);
-	const char *bytes = (const char *)start, *type = "unknown";
+	const char *bytes = (const char *)start;
 	blkid_probe probe;
 
 	if (!start)
@@ -141,12 +153,7 @@ static int find_content(const struct pack_member *member, char *content, size_t 
 	if (dlfs_has_magic(start))
 		snprintf(content, size, "a DLFS volume, \"%.63s\"", start->name);
 	else if (probe && !blkid_do_probe(probe))
-		snprintf(content, size,
-			 blkid_probe_lookup_value(probe, "TYPE", &type, NULL) &&
-					 !blkid_probe_lookup_value(probe, "PTTYPE", &type, NULL) ?
-				 "a partition table (%s)" :
-				 "a file system or other volume (%s)",
-			 type);
+		describe_signature(probe, content, size);
 	else if (member->image && (bytes[0] || memcmp(bytes, bytes + 1, BLANK_BYTES - 1) != 0))
 		snprintf(content, size, "other data");
 	blkid_free_probe(probe);

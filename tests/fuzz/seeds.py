@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: MIT
+"""Writes the first inputs of each fuzz target: seeds.py FOLDER. Findings become seeds too."""
+
+import gzip
+import struct
+import sys
+from pathlib import Path
+
+LISTS = [
+    b"cat/1.jpg 0\ndog/2.jpg 1\ncat/a b.jpg 1\n",
+    b'\xef\xbb\xbfTitle,\r\n\r\npath,label\r\n"dog/c,d.jpg",dog\r\ncat\\1.jpg,"a ""b"""\r\n',
+    b"sep=;\nlabel;path;note\n1,0;./cat/1.jpg;x\nNA;dog/\xe9.jpg;\n;;\n",
+    "path\tclass\n../tree/a\tcat\n3\tdog\n".encode("utf-16"),
+    b",id,target\n0,1,7\n1,2,-1\n",
+    b"path|y\nx/cat/1.jpg|1\n../dog/2.jpg|2\n",
+    b"0 cat\n1 dog\n",
+    b'Classes\n\nname\ncat,\n"dog"\n',
+    gzip.compress(b"a\n3\na\n", mtime=0),
+]
+
+
+def record(length, data):
+    return struct.pack("<QI", length, 0) + data + bytes(4)
+
+
+RECORD_FILES = [
+    record(3, b"abc") + record(0, b"") + record(5, b"hello"),
+    record(1, b"a") + record(70_000, b"b"),
+    record(1_100_000, b""),
+    record(1 << 50, b""),
+]
+
+LEG = " world={},workers={},batch={},tail={},steps={}"
+STATES = [
+    f"dlfs-state/1 data=@ seed=1 epoch=2 shuffle={shuffle} window={window}{legs} end".encode()
+    for shuffle, window in (("chunk", 40), ("exact", 1), ("none", 1))
+    for legs in (
+        LEG.format(1, 1, 8, "pad", 3),
+        LEG.format(3, 2, 4, "uneven", 5) + LEG.format(2, 1, 3, "drop", 2),
+    )
+]
+
+SEEDS = {
+    "list": [bytes([use]) + text for use in range(7) for text in LISTS],
+    "tfrecord": [bytes([how, 99, 0]) + data for how in (3, 7, 15, 31) for data in RECORD_FILES],
+    "state": [choice + state for choice in (b"\x07\x20", b"\x63\x16") for state in STATES],
+    "volume": [
+        bytes([image, choice]) + change
+        for image in range(12)
+        for choice, change in ((0, b""), (50, b""), (9, bytes([image, 0, 0, 2, 1, 0, 0, 0])))
+    ],
+}
+
+SEEDS["volume"].append(bytes.fromhex("013b27d9dd07"))  # two fields with one name
+
+for target, inputs in SEEDS.items():
+    folder = Path(sys.argv[1], target)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, data in enumerate(inputs):
+        (folder / str(number)).write_bytes(data)
