@@ -119,7 +119,9 @@ def test_what_does_not_shrink_is_stored_as_without_compression(mkfs, make_tree, 
 
 
 def test_very_many_links_to_one_file(run, file_of, tmp_path):
-    links = {f"d{n + 1}/{name}": Symlink(f"../d{n}") for n in range(4) for name in "0123456789abcdef"}
+    links = {
+        f"d{n + 1}/{name}": Symlink(f"../d{n}") for n in range(4) for name in "0123456789abcdef"
+    }
     archive = file_of("links.tar", tar_bytes({"d0/file": b"x"} | links))
     run("mkfs.dlfs", "--from", archive, tmp_path / "v.img")
     assert "clean; samples: 69905" in run("fsck.dlfs", tmp_path / "v.img").stdout

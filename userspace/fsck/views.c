@@ -150,8 +150,11 @@ static int check_field_names(const struct dlfs_directory *dir)
 	struct dlfs_name last = { "", 0 }, name;
 
 	for (uint64_t index = 0; index < dir->rows[DLFS_SECTION_FIELD_NAMES]; index++, last = name)
-		if (dlfs_string_get(dir, dir->field_names[index], &name) || dlfs_name_compare(last, name) >= 0)
-			return table_fault("the name of field %" PRIu64 " is out of range or out of order", index);
+		if (dlfs_string_get(dir, dir->field_names[index], &name) ||
+		    dlfs_name_compare(last, name) >= 0)
+			return table_fault("the name of field %" PRIu64
+					   " is out of range or out of order",
+					   index);
 	return 0;
 }
 

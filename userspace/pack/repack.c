@@ -97,7 +97,8 @@ static int add_named(struct repacker *repacker, struct pack_file *file)
 }
 
 /* `*last` is the name of the field before it, which must be a lower one. */
-static int add_field(struct repacker *repacker, uint32_t number, uint32_t key, struct dlfs_name *last)
+static int add_field(struct repacker *repacker, uint32_t number, uint32_t key,
+		     struct dlfs_name *last)
 {
 	const struct dlfs_directory *dir = repacker->dir;
 	struct pack_file file;
@@ -107,7 +108,8 @@ static int add_field(struct repacker *repacker, uint32_t number, uint32_t key, s
 
 	if (number >= dir->view_count || dlfs_view_get(dir, number, &view) ||
 	    view.kind != DLFS_VIEW_FIELD || view.field >= dir->rows[DLFS_SECTION_FIELD_NAMES] ||
-	    dlfs_string_get(dir, dir->field_names[view.field], &name) || dlfs_name_compare(*last, name) >= 0)
+	    dlfs_string_get(dir, dir->field_names[view.field], &name) ||
+	    dlfs_name_compare(*last, name) >= 0)
 		return dlfs_damaged("view", number);
 	*last = name;
 	error = find_path(repacker, dlfs_view_node(dir, number));
@@ -126,7 +128,8 @@ static int add_key(struct repacker *repacker, uint32_t id, struct pack_file *fil
 	struct dlfs_name last = name_of_text("");
 	int error;
 
-	if (!dir->rows[DLFS_SECTION_FIELD_STARTS] || le32toh(dir->field_starts[id]) >= le32toh(dir->field_starts[id + 1]) ||
+	if (!dir->rows[DLFS_SECTION_FIELD_STARTS] ||
+	    le32toh(dir->field_starts[id]) >= le32toh(dir->field_starts[id + 1]) ||
 	    le32toh(dir->field_starts[id + 1]) > dir->rows[DLFS_SECTION_FIELD_VIEWS])
 		return dlfs_damaged("the fields of sample", id);
 	file->kind = FILE_KEY;

@@ -1,0 +1,1 @@
+"""Measures mkfs.dlfs: speed beside tar and mkfs.erofs, compression, space and scale."""
