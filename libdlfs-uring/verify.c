@@ -3,6 +3,31 @@
 #include "cache.h"
 #include "fetch.h"
 
+#define CACHE_LINE_BYTES 64U
+#define CHECKSUM_STEP_BYTES 512U
+#define PREFETCH_AHEAD_BYTES 3072U
+#define LONG_PIECE_BYTES (32U << 10)
+
+/*
+ * The checksum of bytes that a device wrote, and no cache holds. ISA-L reads three streams at once,
+ * which for a piece of a few KiB are too short for the hardware to prefetch: a third of the speed.
+ */
+static uint32_t checksum_uncached(const char *bytes, uint32_t length, const char *buffer_end)
+{
+	uint32_t checksum = 0;
+
+	if (length >= LONG_PIECE_BYTES)
+		return dlfs_crc32c(0, bytes, length);
+	for (uint32_t step; length; bytes += step, length -= step) {
+		step = MIN(length, CHECKSUM_STEP_BYTES);
+		if (buffer_end - bytes >= PREFETCH_AHEAD_BYTES + step)
+			for (uint32_t at = 0; at < step; at += CACHE_LINE_BYTES)
+				__builtin_prefetch(bytes + PREFETCH_AHEAD_BYTES + at);
+		checksum = dlfs_crc32c(checksum, bytes, step);
+	}
+	return checksum;
+}
+
 void dlfs_blame_entry(const struct dlfs_volume *volume, uint32_t entry)
 {
 	const struct dlfs_directory *dir = &volume->dir;
@@ -110,8 +135,8 @@ int dlfs_read_verify(const struct dlfs_volume *volume, const struct dlfs_read *r
 	for (uint32_t i = 0; i < read->check_count; i++) {
 		const struct dlfs_check *check = &checks[i];
 
-		if (dlfs_crc32c(0, bytes + (check->start - read->start), check->length) !=
-		    check->checksum) {
+		if (checksum_uncached(bytes + (check->start - read->start), check->length,
+				      bytes + (read->end - read->start)) != check->checksum) {
 			*culprit = check;
 			return dlfs_fail(EBADMSG, "checksum mismatch");
 		}

@@ -24,7 +24,7 @@ Figures = dict[str, float]
 # A contender whose rate does not change over an epoch is stopped after this long.
 STEADY_SECONDS = 1
 # One that gains as the page cache fills gets its whole epoch, up to this long.
-FILLING_SECONDS = 20
+FILLING_SECONDS = 15
 ARRAY_RECORD_BATCH = 4096
 SHUFFLE_BUFFER = 1000
 
@@ -51,8 +51,13 @@ def dlfs_chunk(run: Run, *options: object) -> Figures:
     return run.tool("bench-epoch", "-s", run.seed, *warm, *options, run.data.volume())
 
 
-def dlfs_exact(run: Run) -> Figures:
-    return dlfs_chunk(run, "-x", "-t", STEADY_SECONDS)
+def dlfs_later_epoch(run: Run) -> Figures:
+    """Just as cold, but the buffers exist when the clock starts, as fio's do."""
+    return dlfs_chunk(run, "-l")
+
+
+def dlfs_exact(depth: int, run: Run) -> Figures:
+    return dlfs_chunk(run, "-x", "-q", depth, "-t", STEADY_SECONDS)
 
 
 def _fio(run: Run, pattern: str, block: int, depth: int, *options: str) -> Figures:
@@ -195,6 +200,7 @@ class Contender:
 
 
 CHUNK, EXACT = "DLFS, chunk shuffle", "DLFS, exact shuffle"
+LATER = "DLFS, chunk shuffle, later epoch"
 FIO_BANDWIDTH, FIO_RANDOM, LOOSE = "fio, bandwidth", "fio, random reads", "loose files"
 PEERS = ("EROFS", "LMDB", "WebDataset", "ArrayRecord")
 COLD, ALL = ("cold",), ("cold", "warm", "limited")
@@ -205,11 +211,13 @@ CONTENDERS = (
     ),
     Contender(CHUNK, "", ("cold", "warm"), dlfs_chunk),
     Contender(FIO_BANDWIDTH, "1 MiB x 32", COLD, partial(fio_bandwidth, "randread", 1 << 20, 32)),
+    Contender(LATER, "", COLD, dlfs_later_epoch),
     Contender(
         FIO_BANDWIDTH, "1 MiB x 32, in order", COLD, partial(fio_bandwidth, "read", 1 << 20, 32)
     ),
     Contender(FIO_RANDOM, "depth 128", COLD, partial(fio_random, 128)),
-    Contender(EXACT, "", ALL, dlfs_exact),
+    Contender(EXACT, "depth 128", ALL, partial(dlfs_exact, 128)),
+    Contender(EXACT, "depth 256", COLD, partial(dlfs_exact, 256)),
     Contender(FIO_RANDOM, "depth 256", COLD, partial(fio_random, 256)),
     Contender(LOOSE, "", ("cold", "warm"), loose_files),
     Contender("EROFS", "", ALL, erofs),

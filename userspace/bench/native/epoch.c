@@ -9,8 +9,10 @@
 #include "consumer.h"
 #include "dlfs.h"
 
+#define WARM_UP_SECONDS 0.4
+
 static const char usage[] =
-	"usage: bench-epoch [-x exact] [-w warm] [-f FOLDER] [-s SEED] [-e EPOCHS] [-t SECONDS]\n"
+	"usage: bench-epoch [-x exact] [-w cached] [-l later epoch] [-f FOLDER] [-s SEED] [-e EPOCHS] [-t SECONDS]\n"
 	"                   [-c COMPUTE_SECONDS_A_BATCH] [-m BUDGET_BYTES] [-q QUEUE_DEPTH] VOLUME";
 
 struct settings {
@@ -20,6 +22,7 @@ struct settings {
 	unsigned long epochs;
 	double time_limit;
 	double compute;
+	bool is_later_epoch;
 };
 
 static int check(int result)
@@ -39,11 +42,13 @@ static struct settings parse(int argc, char **argv)
 	};
 	int option;
 
-	while ((option = getopt(argc, argv, "xwf:s:e:t:c:m:q:")) != -1) {
+	while ((option = getopt(argc, argv, "xwlf:s:e:t:c:m:q:")) != -1) {
 		if (option == 'x')
 			settings.loader.shuffle = DLFS_SHUFFLE_EXACT;
 		else if (option == 'w')
 			settings.open.flags |= DLFS_OPEN_CACHE;
+		else if (option == 'l')
+			settings.is_later_epoch = true;
 		else if (option == 'f')
 			settings.folder = optarg;
 		else if (option == 's')
@@ -134,6 +139,13 @@ int main(int argc, char **argv)
 
 	consumer = start_consumer();
 	check(dlfs_loader_open(selection, &settings.loader, &loader));
+	if (settings.is_later_epoch) {
+		/* Enough of an epoch for the loader to have its buffers. */
+		consume_epoch(loader, &(struct settings){ .time_limit = WARM_UP_SECONDS },
+			      &consumer);
+		consumer = start_consumer();
+		check(dlfs_loader_set_sequence(loader, settings.loader.seed, 1));
+	}
 	for (unsigned long epoch = 0; epoch < settings.epochs; epoch++)
 		consume_epoch(loader, &settings, &consumer);
 	report(&consumer);

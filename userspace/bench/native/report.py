@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from native.contenders import CHUNK, EXACT, FIO_BANDWIDTH, FIO_RANDOM, LOOSE, PEERS
+from native.contenders import CHUNK, EXACT, FIO_BANDWIDTH, FIO_RANDOM, LATER, LOOSE, PEERS
 from native.results import Record, Results, Spread, rates, ratios
 
 STATES = {
@@ -10,11 +10,12 @@ STATES = {
     "warm": "Warm",
     "limited": "Cold, with less memory than data",
 }
-NAMES = (CHUNK, EXACT, FIO_BANDWIDTH, FIO_RANDOM, LOOSE, *PEERS)
+NAMES = (CHUNK, LATER, EXACT, FIO_BANDWIDTH, FIO_RANDOM, LOOSE, *PEERS)
 
 # Our contender, the state, the rivals, and the least ratio for each data set that has a target.
 SPEED_TARGETS: tuple[tuple[str, str, tuple[str, ...], dict[str, float]], ...] = (
     (CHUNK, "cold", (FIO_BANDWIDTH,), {"512B": 0.75, "4KiB": 0.95, "128KiB": 0.95}),
+    (LATER, "cold", (FIO_BANDWIDTH,), {"512B": 0.75, "4KiB": 0.95, "128KiB": 0.95}),
     (EXACT, "cold", (FIO_RANDOM,), {"512B": 0.9, "4KiB": 0.9, "128KiB": 0.9}),
     (CHUNK, "cold", (LOOSE,), {"512B": 500, "4KiB": 70, "128KiB": 6}),
     (CHUNK, "cold", PEERS, {"512B": 10, "4KiB": 10, "128KiB": 2.5, "Fashion-MNIST": 10}),
