@@ -3,7 +3,7 @@ FRAMEWORKS := $(BUILD)/venv/.frameworks
 TEST_TARGETS += $(FRAMEWORKS)
 TEST_STEPS += torch tensorflow
 
-.PHONY: setup-frameworks test-torch test-tensorflow
+.PHONY: setup-frameworks test-torch test-tensorflow test-pip
 
 setup-frameworks: $(FRAMEWORKS) ## install PyTorch, TensorFlow and their trainers in build/venv
 
@@ -22,3 +22,6 @@ test-torch: python $(FRAMEWORKS) ## test with PyTorch; ARGS="-k name" picks test
 # In a process of its own, since PyTorch's workers fork and TensorFlow has threads.
 test-tensorflow: python $(FRAMEWORKS) ## test with TensorFlow
 	$(PYTEST) tests/python/frameworks/test_tensorflow_*.py $(ARGS)
+
+test-pip: python ## install with pip from a checkout, a git URL, a source distribution and a wheel
+	DLFS_TEST_PIP=1 $(PYTEST) tests/python/test_python_install.py $(ARGS)

@@ -12,7 +12,7 @@ PYTHON_CPPFLAGS = -isystem $(call python_path,$(PYTHON),include)
 TARGETS += python
 TIDY_FLAGS += $(PYTHON_CPPFLAGS)
 
-.PHONY: python
+.PHONY: python wheel
 python: $(PYTHON_NATIVE) $(PYTHON_LINKS) $(BUILD)/bin/mkfs.dlfs $(BUILD)/venv/.dlfs
 
 $(PYTHON_OBJECTS): DLFS_CFLAGS += $(PYTHON_CPPFLAGS) -fvisibility=hidden
@@ -29,3 +29,6 @@ $(PYTHON_LINKS): $(PYTHON_PACKAGE)/%:
 $(BUILD)/venv/.dlfs: | $(BUILD)/venv/.ready
 	echo '$(abspath $(BUILD))/python' >'$(call python_path,$(@D)/bin/python,purelib)/dlfs.pth'
 	@touch $@
+
+wheel: $(BUILD)/venv/.ready ## build a wheel, with the commands and all libraries, in build/dist
+	$(BUILD)/venv/bin/pip wheel --quiet --no-deps --wheel-dir $(BUILD)/dist .

@@ -4,6 +4,7 @@
 import os
 import signal
 import sys
+from functools import partial
 from typing import NoReturn
 
 
@@ -11,10 +12,13 @@ def program(name: str) -> str:
     return os.path.join(os.path.dirname(__file__), "bin", name)
 
 
-def main() -> NoReturn:
-    """The entry point of each command: becomes the program of the same name."""
+def become(name: str) -> NoReturn:
     # Python ignores these, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    name = os.path.basename(sys.argv[0])
     os.execv(program(name), [name, *sys.argv[1:]])
+
+
+dlfs = partial(become, "dlfs")
+fsck = partial(become, "fsck.dlfs")
+mkfs = partial(become, "mkfs.dlfs")
