@@ -36,6 +36,12 @@ def test_a_volume_holds_what_was_packed(volume, photos):
     assert volume.members[0]["state"] == "online"
 
 
+@pytest.mark.parametrize("step_bytes", [1, 50_000, 1 << 30])
+def test_iteration_gives_every_sample_in_order(volume, photos, monkeypatch, step_bytes):
+    monkeypatch.setattr(dlfs._view, "ITERATION_BYTES", step_bytes)
+    assert list(volume.select()) == [photos.files[path] for path in photos.paths]
+
+
 def test_a_view_works_wherever_a_volume_does(val, photos):
     paths = photos.paths[1003:]
     assert_holds(val, paths, photos.files)

@@ -84,9 +84,9 @@ class View:
         while first < len(self):
             indices = np.arange(first, min(first + ITERATION_SAMPLES, len(self)))
             ends = self._column(self._subset.ids_at(indices), labels=False).cumsum()
-            count = int(np.searchsorted(ends, ITERATION_BYTES)) + 1
-            yield from self.read_many(indices[:count]).tolist()
-            first += count
+            batch = self.read_many(indices[: np.searchsorted(ends, ITERATION_BYTES) + 1])
+            yield from batch.tolist()
+            first += len(batch)
 
     def path(self, index: SupportsIndex) -> str:
         subset = self._subset
