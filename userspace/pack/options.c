@@ -232,7 +232,7 @@ static const struct pack_option known[] = {
 	  "a pattern such as 'shard-{000..099}.tar'; or - for stdin",
 	  "Sources" },
 	{ "into", "FOLDER", set_text, AT(into), "put the sources that follow below FOLDER", NULL },
-	{ "strip", "N", set_strip, 0, "drop the first N folders of paths in archives", NULL },
+	{ "strip", "N", set_strip, 0, "drop the first N folders of paths in archives and lists", NULL },
 	{ "nested", NULL, set_flag, AT(nested), "open inner archives as folders", NULL },
 	{ "include", "GLOB", add_word, AT(includes), "pack only what matches", NULL },
 	{ "exclude", "GLOB", add_word, AT(excludes), "leave out what matches", NULL },
