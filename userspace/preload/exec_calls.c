@@ -133,13 +133,14 @@ COVER(int, execvp, const char *name, char *const *arguments)
 
 static int exec(const struct launch *launch, char *const *environment)
 {
+	char *const *arguments = launch->arguments;
+
 	if (launch->searches_path)
-		NEXT(execvpe)(launch->path, launch->arguments, environment);
+		NEXT(execvpe)(launch->path, arguments, environment);
 	else if (launch->fd == AT_FDCWD && !launch->flags)
-		NEXT(execve)(launch->path, launch->arguments, environment);
+		NEXT(execve)(launch->path, arguments, environment);
 	else
-		NEXT(execveat)
-		(launch->fd, launch->path, launch->arguments, environment, launch->flags);
+		NEXT(execveat)(launch->fd, launch->path, arguments, environment, launch->flags);
 	return errno;
 }
 
