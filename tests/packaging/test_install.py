@@ -75,7 +75,10 @@ def test_installed_programs_and_library_work(run, prefix, make_tree, tmp_path):
     search = {"PKG_CONFIG_PATH": f"{prefix}/lib/pkgconfig"}
     search["PKG_CONFIG_SYSROOT_DIR"] = str(prefix.parent.parent)
     flags = run("pkg-config", "--cflags", "--libs", "dlfs-uring", env=search).stdout.split()
-    source = '#include <dlfs.h>\nint main() { struct dlfs_volume *v; return dlfs_open("v.img", 0, &v); }'
+    source = """
+        #include <dlfs.h>
+        int main(void) { struct dlfs_volume *volume; return dlfs_open("v.img", 0, &volume); }
+    """
     run("cc", "-x", "c", "-", *flags, input=source, cwd=tmp_path)
     run("./a.out", cwd=tmp_path, env={"LD_LIBRARY_PATH": f"{prefix}/lib"})
 

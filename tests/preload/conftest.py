@@ -52,7 +52,7 @@ def under(run, volume, data):
 
 @pytest.fixture
 def python(under, data, tree):
-    """python(code): runs it likewise. DATA is the volume, TREE its source, real() a file of that."""
+    """python(code): likewise. DATA is the volume, TREE its source, real() a file of that."""
 
     def python(code, tree=tree, **keywords):
         start = (

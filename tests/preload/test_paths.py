@@ -23,7 +23,7 @@ def test_random_paths_resolve_as_in_the_kernel(python, tree, tmp_path, data, hid
         (data / "none").write_text("old")
     python("""
         import random, stat
-        NAMES = "data data data data2 in all one loop cat dog deep 1.bin none . .. ..".split() + [""]
+        NAMES = "data,data,data,data2,in,all,one,loop,cat,dog,deep,1.bin,none,.,..,..,".split(",")
 
         def look(top, start, path, way):
             os.chdir(f"{top}/{start}")
@@ -34,7 +34,10 @@ def test_random_paths_resolve_as_in_the_kernel(python, tree, tmp_path, data, hid
                 path = f"{top}/{start}/{path}"
             fd = outcome(os.open, path, os.O_RDONLY, **keywords)
             seen = [outcome(lambda: stat.S_IFMT(os.lstat(path, **keywords).st_mode))]
-            seen += [fd] if isinstance(fd, str) else [outcome(os.read, fd, 99), outcome(listing, fd)]
+            if isinstance(fd, str):
+                seen += [fd]
+            else:
+                seen += [outcome(os.read, fd, 99), outcome(listing, fd)]
             os.closerange(3, 10)
             return seen
 

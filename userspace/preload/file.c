@@ -141,8 +141,8 @@ ssize_t file_read(struct file *file, void *buffer, size_t length, off_t offset)
 		return -EBADF;
 	if (file->node.is_folder)
 		return -EISDIR;
-	if (!buffer && length)
-		return -EFAULT;
+	if (!buffer)
+		return length ? -EFAULT : 0;
 	pthread_mutex_lock(&file->lock);
 	if (offset == AT_POSITION)
 		done = read_at_position(file, buffer, length);
