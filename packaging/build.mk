@@ -23,7 +23,7 @@ has_helper_links = $(and $(HELPERDIR),$(subst $(BINDIR),,$(HELPERDIR)))
 check_prefix = $(if $(filter /%,$(firstword $(PREFIX))),,$(error PREFIX must be an absolute path: '$(PREFIX)'))
 refresh_linker = $(if $(DESTDIR),,[ "$$(id -u)" != 0 ] || /sbin/ldconfig)
 
-.PHONY: programs install uninstall check-prefix deb test-deb
+.PHONY: programs install uninstall check-prefix setup-deb deb test-deb
 
 .SECONDEXPANSION:
 programs: $$(BUILT_PROGRAMS) $$(BUILT_LIBRARIES) ## build only what `make install` installs
@@ -64,12 +64,14 @@ uninstall: uninstall-man ## remove what `make install` put there
 	[ ! -d $(call staged,$(MODULEDIR)) ] || rmdir --ignore-fail-on-non-empty $(call staged,$(MODULEDIR))
 	$(refresh_linker)
 
-deb: ## build Debian packages in build/deb
+setup-deb:
+	@$(SETUP) packages deb
+
+deb: | $(if $(filter test-deb,$(MAKECMDGOALS)),setup-deb) ## build Debian packages in build/deb
 	@packaging/build-debs $(VERSION) $(BUILD)/deb
 
-test-deb: ## install those packages in a guest, with DKMS, and mount; slow without KVM
-	@$(SETUP) packages deb
-	@$(MAKE) -s deb build/kernels/$(KERNEL)/release
+test-deb: deb ## install those packages in a guest, with DKMS, and mount; slow without KVM
+	@$(MAKE) -s build/kernels/$(KERNEL)/release
 	cd $(BUILD)/deb && apt-get -qq -o APT::Sandbox::User="$$(id -un)" download dkms
 	scripts/vm --kernel $(KERNEL) --no-module --timeout 3600 -- \
 		tests/packaging/install-debs $(BUILD)/deb build/kernels/$(KERNEL)/kbuild
