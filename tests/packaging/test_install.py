@@ -92,7 +92,9 @@ def test_every_command_and_option_is_in_a_man_page(prefix, commands):
     for words, options in commands.items():
         page = pages.get("-".join(words), pages["dlfs"] if " ".join(words) in pages["dlfs"] else "")
         # Options that several commands share are told once, in a page that the others name.
-        shared = "".join(pages[name] for name in ("dlfs", "mkfs.dlfs") if f"{name} (" in page)
+        shared = "".join(
+            pages.get(name, "") for name in ("dlfs", "mkfs.dlfs") if f"{name} (" in page
+        )
         missing += [] if page else [words]
         missing += [(*words, o) for o in options if o != "--help" and o not in page + shared]
     assert missing == []

@@ -81,6 +81,28 @@ def test_cache_lasts_from_step_to_step_and_ends_with_the_command(under, volume, 
         time.sleep(0.05)
 
 
+def test_only_a_group_in_use_is_read_ahead(python, make_tree, pack):
+    files = {f"{split}/{n}": 300_000 for split in ("train", "val") for n in range(30)}
+    tree = make_tree(files)
+    code = """
+        import time
+
+        def is_cached(name):
+            with open("/proc/self/io") as counters:
+                before = int(counters.readline().split()[1])
+                assert open(f"{DATA}/{name}", "rb").read()
+                counters.seek(0)
+                return int(counters.readline().split()[1]) - before < 100_000
+
+        assert not any(is_cached(f"train/{n}") for n in range(15))
+        is_cached("train/15")
+        waits = (time.sleep(0.02 * 2**n) or is_cached(f"train/{16 + n}") for n in range(12))
+        assert any(waits)
+        assert not any(is_cached(f"val/{n}") for n in range(10))
+    """
+    python(code, volume=pack(tree)[0], options=["--backend=pread"])
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run without root")
 def test_needs_no_root(run, bin_dir, volume):
     with tempfile.TemporaryDirectory() as folder:

@@ -3,17 +3,13 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "arguments.h"
 #include "commands.h"
-#include "preload/settings.h"
+#include "run_keeper.h"
 
 /* As env(1) has them. */
 #define EXIT_CANNOT_SET_UP 125
@@ -154,21 +150,30 @@ static int append_to_variable(const char *name, const char *separator, const cha
 	return error;
 }
 
-static int export_settings(const struct invocation *invocation, const char *folder,
-			   const char *uuid)
+static int export_settings(const struct settings *settings)
 {
-	char *source = anchor_source(invocation->operands[0], uuid), *text = NULL;
+	char *text = NULL;
 	size_t size;
-	FILE *stream = source ? open_memstream(&text, &size) : NULL;
+	FILE *stream = open_memstream(&text, &size);
 	int error;
 
-	if (stream)
-		settings_write(stream,
-			       &(struct settings){ folder, source, uuid, invocation->open });
-	error = stream && !fclose(stream) ? append_to_variable(SETTINGS_VARIABLE, "", text) :
-					    dlfs_no_memory();
-	free(source);
+	if (!stream)
+		return dlfs_no_memory();
+	settings_write(stream, settings);
+	error = fclose(stream) ? dlfs_no_memory() : append_to_variable(SETTINGS_VARIABLE, "", text);
 	free(text);
+	return error;
+}
+
+static int publish(const struct invocation *invocation, const char *folder, const char *uuid)
+{
+	char *source = anchor_source(invocation->operands[0], uuid);
+	const struct settings settings = { folder, source, uuid, invocation->open };
+	int error = source ? export_settings(&settings) : dlfs_no_memory();
+
+	if (!error)
+		leave_keeper(&settings);
+	free(source);
 	return error;
 }
 
@@ -193,34 +198,6 @@ static int export_library(void)
 		return append_to_variable("LD_PRELOAD", ":", library);
 	}
 	return dlfs_fail(ENOENT, "cannot find " PRELOAD_FILE " in %s or %s../lib", folder, folder);
-}
-
-static void wait_for_exit(pid_t pid)
-{
-	struct pollfd process = { (int)syscall(SYS_pidfd_open, pid, 0), POLLIN, 0 };
-
-	while (kill(pid, 0) == 0 && poll(&process, 1, 1000) <= 0)
-		;
-}
-
-/*
- * Shared memory lasts only while some process has it attached. So one that the command does not
- * see as its child keeps the cache and the directory, for a script whose steps come and go.
- */
-static void leave_keeper(void)
-{
-	pid_t command = getpid(), middle = fork();
-
-	if (middle) {
-		if (middle > 0)
-			waitpid(middle, NULL, 0);
-		return;
-	}
-	if (setsid() > 0 && chdir("/") == 0 && fork() == 0) {
-		closefrom(0);
-		wait_for_exit(command);
-	}
-	_exit(0);
 }
 
 static bool is_static_program(int fd)
@@ -281,9 +258,7 @@ static int set_up(const struct invocation *invocation)
 	if (!error)
 		error = dlfs_get_info(volume, &info);
 	if (!error)
-		error = export_settings(invocation, folder, info.uuid);
-	if (!error)
-		leave_keeper();
+		error = publish(invocation, folder, info.uuid);
 	dlfs_close(volume);
 	return error;
 }
