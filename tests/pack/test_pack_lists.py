@@ -2,6 +2,7 @@
 """List files, as sources and as --labels, and class files."""
 
 import gzip
+import unicodedata
 
 import pytest
 from source_formats import tar_bytes
@@ -38,6 +39,8 @@ FORMS = {
     "padded columns": lines(",{},{},,", head=",path,label,,\n"),
     "backslashes": CLEAN.replace("/", "\\"),
     "dot slash": lines("./{},{}"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "exponents": lines("{},{:.18e}"),
     "decimals": lines("{};{},0"),
     "row numbers": ",file,breed\n" + "".join(f"{n},{p},{v}\n" for n, (p, v) in enumerate(ROWS)),
     "more columns": lines('{},"two\nlines, ""quoted""",{}', head="path,caption,label\n"),
@@ -71,7 +74,7 @@ def test_each_form_gives_the_clean_result(mkfs, tree, file_of, form):
         (CLEAN.replace(",2", ",2.000"), "line 3: the label 2.000 is not plainly"),
         (
             CLEAN.replace(",2", ",2x"),
-            'line 3: the label "2x" is a name, but that of line 2 is a number',
+            'line 3: the label "2x" is a name, but "0" on line 2 is a number',
         ),
         (CLEAN.replace(",2", ",99999999999"), "line 3: the label 99999999999 is not between"),
         (CLEAN + 'img/1.jpg,"0\n', "line 5: a quote is never closed"),
@@ -114,6 +117,12 @@ def test_labels_may_be_names_or_missing(mkfs, tree, file_of):
     assert list(named.label_of.values()) == [0, 1, -1]
     numbered = mkfs(file_of("b", "img/1.jpg,NA\nimg/a b.jpg,3\nimg/café.jpg,\n"), "--root", tree)
     assert list(numbered.label_of.values()) == [-1, 3, -1]
+
+
+@pytest.mark.parametrize("other", ["Café", "café.", "cafe\u0301", "ｃafé"])
+def test_classes_that_are_spelt_alike_get_a_warning(mkfs, tree, file_of, other):
+    listed = file_of("list", f"img/1.jpg,café\nimg/a b.jpg,{other}\n")
+    assert "spelt alike" in mkfs(listed, "--root", tree).warnings
 
 
 def test_without_labels_the_folders_are_the_classes(mkfs, make_tree):
@@ -175,6 +184,7 @@ CLASSES = ["sea lion", "unused", "cat", "café"]
         "sea lion\nunused\ncat\ncafé\n",
         "\ufeffsea lion \r\n\r\nunused\r\n\r\ncat\r\ncafé",
         'Class\n"sea lion",,\nunused,,\n,,\ncat,,\ncafé,,\n',
+        "sep=;\n# Exported today\nsea lion\nunused\ncat\ncafé\n",
         "My classes\n\nname\nsea lion\nunused\ncat\ncafé\n",
         "id,name\n0,sea lion\n1,unused\n2,cat\n3,café\n",
         "0: sea lion\n1: unused\n2: cat\n3: café\n".encode("cp1252"),

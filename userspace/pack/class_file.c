@@ -18,6 +18,12 @@ struct class_reader {
 	bool is_numbered;
 };
 
+static bool is_remark(struct dlfs_name text)
+{
+	return !strncmp(text.bytes, "# ", 2) ||
+	       (text.length <= strlen("sep=|") && !strncmp(text.bytes, "sep=", 4));
+}
+
 /* A spreadsheet pads rows with delimiters, and quotes what has one in it. */
 static int next_text(struct class_reader *reader, struct dlfs_name *text)
 {
@@ -27,7 +33,7 @@ static int next_text(struct class_reader *reader, struct dlfs_name *text)
 		*text = row_cell(&reader->row, 0);
 		while (text->length && strchr(",;\t ", text->bytes[text->length - 1]))
 			text->length--;
-		if (text->length)
+		if (text->length && !is_remark(*text))
 			break;
 	}
 	return result;

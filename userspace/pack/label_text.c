@@ -16,6 +16,30 @@ static bool is_one_of(struct dlfs_name text, uint32_t at, const char *characters
 	return at < text.length && text.bytes[at] && strchr(characters, text.bytes[at]);
 }
 
+/* Such as 3.0e+00, which NumPy writes. Without its sign, 3e5 could be a name. */
+static bool has_exponent(struct dlfs_name text, uint32_t at)
+{
+	return is_one_of(text, at, "eE") && is_one_of(text, at + 1, "+-") && at + 2 < text.length &&
+	       skip_digits(text, at + 2) == text.length;
+}
+
+/* The text must have the form of a number. */
+static double value_of(struct dlfs_name text)
+{
+	char copy[DLFS_MAX_NAME_BYTES + 1], *comma;
+
+	snprintf(copy, sizeof(copy), "%.*s", NAME_ARGUMENTS(text));
+	comma = strchr(copy, ',');
+	if (comma)
+		*comma = '.';
+	return strtod(copy, NULL);
+}
+
+static bool is_whole(double value)
+{
+	return value < INT32_MIN || value > INT32_MAX || value == (int32_t)value;
+}
+
 enum label_form label_form_of(struct dlfs_name text)
 {
 	static const char *const missing[] = {
@@ -35,6 +59,8 @@ enum label_form label_form_of(struct dlfs_name text)
 		return LABEL_FORM_WHOLE;
 	while (is_one_of(text, end, ".,") && skip_digits(text, end + 1) > end + 1)
 		end = skip_digits(text, end + 1);
+	if (has_exponent(text, end))
+		return is_whole(value_of(text)) ? LABEL_FORM_WHOLE : LABEL_FORM_DECIMAL;
 	if (end < text.length)
 		return LABEL_FORM_NAME;
 	for (uint32_t at = point + 1; at < end; at++)
@@ -46,13 +72,8 @@ enum label_form label_form_of(struct dlfs_name text)
 
 static int label_from_number(struct dlfs_name text, struct pack_file *file)
 {
-	uint32_t at = is_one_of(text, 0, "+-"), end = skip_digits(text, at);
-	int64_t value = 0;
+	double value = value_of(text);
 
-	for (; at < end && value <= INT32_MAX; at++)
-		value = value * 10 + (text.bytes[at] - '0');
-	if (text.bytes[0] == '-')
-		value = -value;
 	if (value < DLFS_NO_LABEL || value > INT32_MAX)
 		return dlfs_fail(ERANGE, "the label %.*s is not between -1 and %d",
 				 NAME_ARGUMENTS(text), INT32_MAX);

@@ -2,6 +2,8 @@
 /* Numbers the classes. A file's class is the first folder below the root or its split. */
 #include "plan.h"
 
+#include "unicode.h"
+
 /* What lies below the folders that have one name and could be a class. */
 enum evidence {
 	HAS_FILES = 1,
@@ -173,6 +175,31 @@ static void warn_of_unused_first_class(const struct survey *survey)
 		 job->options->class_file, NAME_ARGUMENTS(names_get(&job->classes, 0)));
 }
 
+/* "cat", "Cat" and "cat." are three classes, which is rarely meant. */
+static int warn_of_similar_classes(struct job *job, const struct name_table *classes)
+{
+	struct name_table folded = { 0 };
+	byte_array text = { 0 };
+	int error = 0;
+
+	for (uint32_t label = 0, first = 0; label < names_count(classes) && !error; label++) {
+		error = text_normalise(names_get(classes, label), TEXT_FOLDED, &text);
+		while (text.count && strchr(". ", text.items[text.count - 1]))
+			text.count--;
+		if (!error)
+			error = names_add(&folded, 0, name_of(text.items, text.count), &first);
+		if (!error && first != label) {
+			job_warn(job, "\"%.*s\" and \"%.*s\" are spelt alike, but are two classes",
+				 NAME_ARGUMENTS(names_get(classes, first)),
+				 NAME_ARGUMENTS(names_get(classes, label)));
+			break;
+		}
+	}
+	names_free(&folded);
+	free(text.items);
+	return error;
+}
+
 int labeller_init(struct labeller *labeller, struct job *job)
 {
 	size_t folders = names_count(&job->catalog.folders);
@@ -197,6 +224,8 @@ int labeller_init(struct labeller *labeller, struct job *job)
 		warn_of_unlabelled(&survey);
 	if (!error && job->options->class_file)
 		warn_of_unused_first_class(&survey);
+	else if (!error && label_names > 1)
+		error = warn_of_similar_classes(job, &labeller->classes);
 	names_free(&survey.names);
 	free(survey.folder_names);
 	free(survey.label_names);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "lines.h"
 
-#include <iconv.h>
-
 #define MOST_ROW_BYTES (1U << 20)
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define DOS_END_OF_FILE 0x1a
@@ -242,44 +240,4 @@ int lines_next_row(struct lines *lines, char delimiter, struct row *row)
 			return 1;
 	}
 	return result;
-}
-
-bool text_is_utf8(struct dlfs_name text)
-{
-	for (uint32_t at = 0; at < text.length;) {
-		unsigned char first = (unsigned char)text.bytes[at++];
-		int more = first < 0x80 ? 0 : first < 0xe0 ? 1 : first < 0xf0 ? 2 : 3;
-
-		if (more && (first < 0xc2 || first > 0xf4))
-			return false;
-		for (; more; more--)
-			if (at == text.length || (text.bytes[at++] & 0xc0) != 0x80)
-				return false;
-	}
-	return true;
-}
-
-int text_from_windows(struct dlfs_name text, byte_array *out)
-{
-	size_t left = text.length, room = 3 * left;
-	char *in = (char *)text.bytes, *at;
-	iconv_t converter;
-	int error;
-
-	out->count = 0;
-	error = array_reserve(out, room + 1);
-	if (error)
-		return error;
-	at = out->items;
-	converter = iconv_open("UTF-8", "WINDOWS-1252");
-	if ((intptr_t)converter != -1) {
-		iconv(converter, &in, &left, &at, &room);
-		iconv_close(converter);
-	}
-	/* What that encoding cannot be stays as it is. */
-	if (left)
-		at = mempcpy(out->items, text.bytes, text.length);
-	*at = 0;
-	out->count = (size_t)(at - out->items);
-	return 0;
 }

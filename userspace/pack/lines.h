@@ -4,6 +4,7 @@
 #define PACK_LINES_H
 
 #include "stream.h"
+#include "unicode.h"
 
 #define LINES_SAVED 64
 #define NO_DELIMITER 0
@@ -50,9 +51,5 @@ int row_add_cell(struct row *row, struct dlfs_name text);
 void row_free(struct row *row);
 
 struct dlfs_name text_trim(struct dlfs_name text);
-bool text_is_utf8(struct dlfs_name text);
-
-/* Replaces `*out` with Windows-1252 text as UTF-8, and a zero byte that is not counted. */
-int text_from_windows(struct dlfs_name text, byte_array *out);
 
 #endif

@@ -30,6 +30,7 @@ struct spill {
 	uint64_t end;
 	char *buffers; /* a segment for each bucket, then one for copying */
 	struct bucket buckets[BUCKETS];
+	_Atomic bool *is_requested; /* by segment, once the writing has ended */
 };
 
 /* Not /tmp, which is often in memory. */
@@ -129,7 +130,7 @@ static int add_to_bucket(struct job *job, struct pack_file *file, spill_reader *
 	if (error < 0)
 		return error;
 	if (!bucket->used) {
-		bucket->segment = dlfs_round_to_block(spill->end);
+		bucket->segment = roundup(spill->end, SEGMENT_BYTES);
 		spill->end = bucket->segment + SEGMENT_BYTES;
 	}
 	file->locator = bucket->segment + bucket->used;
@@ -226,6 +227,9 @@ int spill_flush(struct spill *spill)
 		error = flush_bucket(spill, index);
 	free(spill->buffers);
 	spill->buffers = NULL;
+	spill->is_requested = calloc(spill->end / SEGMENT_BYTES + 1, sizeof(*spill->is_requested));
+	if (!error && !spill->is_requested)
+		error = dlfs_no_memory();
 	if (!error && ftruncate(spill->fd, (off_t)spill->end))
 		error = spill_fail(spill, "write");
 	return error;
@@ -233,8 +237,16 @@ int spill_flush(struct spill *spill)
 
 int spill_read(struct spill *spill, uint64_t offset, void *buffer, size_t length)
 {
-	ssize_t got = pread(spill->fd, buffer, length, (off_t)offset);
+	uint64_t segment = offset / SEGMENT_BYTES;
+	ssize_t got;
 
+	/* The rest of the segment will be wanted soon, and may have left the page cache. */
+	if (!spill->is_requested[segment]) {
+		spill->is_requested[segment] = true;
+		posix_fadvise(spill->fd, (off_t)(segment * SEGMENT_BYTES), SEGMENT_BYTES,
+			      POSIX_FADV_WILLNEED);
+	}
+	got = pread(spill->fd, buffer, length, (off_t)offset);
 	if (got >= 0 && (size_t)got < length)
 		errno = EIO;
 	return (size_t)got == length ? 0 : spill_fail(spill, "read");
@@ -247,5 +259,6 @@ void spill_free(struct spill *spill)
 	if (spill->fd >= 0)
 		close(spill->fd);
 	free(spill->buffers);
+	free(spill->is_requested);
 	free(spill);
 }

@@ -41,16 +41,32 @@ static int spell(struct table *table, struct dlfs_name text, bool backslashes_di
 	return 0;
 }
 
-/* Puts a cell in `spelling` as a path. The oracle is asked only where Windows may have written it.
+/* Leaves the first form of `spelling` that names a file; else it stays as it is. */
+static int try_normal_forms(struct table *table)
+{
+	int error = 0;
+
+	for (enum text_form form = TEXT_COMPOSED; form <= TEXT_DECOMPOSED && !error; form++) {
+		const byte_array *other = &table->converted;
+
+		error = text_normalise(name_of(table->spelling.items, table->spelling.count), form,
+				       &table->converted);
+		if (!error && table->oracle(table->context, name_of(other->items, other->count)))
+			return spell(table, name_of(other->items, other->count), false);
+	}
+	return error;
+}
+
+/*
+ * Puts a cell in `spelling` as a path. The oracle is asked only where Windows or macOS may have
+ * spelt it another way.
  */
 static int spell_path(struct table *table, struct dlfs_name cell)
 {
-	bool has_backslash = memchr(cell.bytes, '\\', cell.length);
-	int error = spell(table, cell, table->backslashes_divide == LEANING_YES);
+	bool may_divide = !table->backslashes_divide && memchr(cell.bytes, '\\', cell.length);
+	int error = spell(table, cell, table->backslashes_divide);
 
-	if (error ||
-	    (text_is_utf8(cell) && (!has_backslash || table->backslashes_divide == LEANING_YES)) ||
-	    ask(table))
+	if (error || (text_is_ascii(cell) && !may_divide) || ask(table))
 		return error;
 	if (!text_is_utf8(cell)) {
 		error = text_from_windows(cell, &table->converted);
@@ -58,8 +74,10 @@ static int spell_path(struct table *table, struct dlfs_name cell)
 	}
 	if (!error)
 		error = spell(table, cell, true);
-	if (!error && has_backslash && ask(table))
-		table->backslashes_divide = LEANING_YES;
+	if (!error && !text_is_ascii(cell) && !ask(table))
+		error = try_normal_forms(table);
+	if (!error && may_divide && ask(table))
+		table->backslashes_divide = true;
 	return error;
 }
 
@@ -146,14 +164,17 @@ static int check_label_form(struct table *table, uint32_t line, struct dlfs_name
 	if (!table->first_label_line) {
 		table->labels_are_numbers = is_number;
 		table->first_label_line = line;
+		snprintf(table->first_label, sizeof(table->first_label), "%.*s",
+			 NAME_ARGUMENTS(text));
 	}
 	if (is_number == table->labels_are_numbers)
 		return 0;
 	return dlfs_fail(
 		EINVAL,
-		"the label \"%.*s\" is a %s, but that of line %u is a %s; if all are names, list them with --classes",
+		"the label \"%.*s\" is a %s, but \"%s\" on line %u is a %s; if all are names, list them with --classes",
 		NAME_ARGUMENTS(text), is_number == LEANING_YES ? "number" : "name",
-		table->first_label_line, is_number == LEANING_YES ? "name" : "number");
+		table->first_label, table->first_label_line,
+		is_number == LEANING_YES ? "name" : "number");
 }
 
 static int read_label(struct table *table, const struct row *cells, struct pack_file *labelled)

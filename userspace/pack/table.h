@@ -38,9 +38,10 @@ struct table {
 	uint32_t columns;    /* that a row may have */
 	uint32_t path_column;
 	uint32_t label_column; /* or PACK_NONE */
-	enum leaning backslashes_divide;
+	bool backslashes_divide;
 	enum leaning labels_are_numbers;
 	uint32_t first_label_line;
+	char first_label[64];
 	byte_array spelling;
 	byte_array converted;
 };
