@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import dlfs
 import pytest
 
-# `make test-torch` and `make test-tensorflow` run these, once their large requirements are installed.
+# `make test-torch` and `make test-tensorflow` install the frameworks and run these.
 collect_ignore = ["frameworks"]
 
 CLASSES = ["ant", "bee", "cat"]

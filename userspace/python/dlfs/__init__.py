@@ -8,6 +8,7 @@ for batch in dlfs.Loader(volume.select(folder="train"), batch_size=256):
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from . import _native
 from ._batch import Batch
@@ -19,9 +20,11 @@ from ._volume import Volume, concat, open
 __all__ = ["Batch", "Loader", "MixedSplitsWarning", "View", "Volume", "concat", "open", "pack"]
 __version__ = _native.VERSION
 
+# A type checker that saw this would accept any name.
+if not TYPE_CHECKING:
 
-def __getattr__(name: str) -> ModuleType:
-    """A framework is imported when it is first named."""
-    if name in ("torch", "tensorflow"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> ModuleType:
+        """A framework is imported when it is first named."""
+        if name in ("torch", "tensorflow"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

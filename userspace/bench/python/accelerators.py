@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: MIT
+"""How many emulated accelerators one reading process keeps busy, after MLPerf Storage.
+
+At each step every accelerator takes a batch and computes, which here is a sleep. The reader works
+one step ahead. Waiting for the first step does not count.
+"""
+
+import itertools
+import random
+import time
+from collections.abc import Callable, Iterator, Sized
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import dlfs
+from native.datasets import DataSet
+
+from python.binding import Figures
+from python.data_loaders import Contenders, make_cold, read_file
+
+# ResNet-50 on an H100.
+SAMPLE_BYTES = 114_660
+SAMPLES_PER_SECOND = 1786
+BATCH = 400
+STEP_SECONDS = BATCH / SAMPLES_PER_SECOND
+BUSY_ENOUGH = 0.9
+STEPS = 6
+
+Reader = Callable[[DataSet, int], Iterator[Sized]]
+
+
+def dlfs_batches(data: DataSet, seed: int) -> Iterator[Sized]:
+    """Reads are direct, so a second epoch is as cold as the first."""
+    loader = dlfs.Loader(data.volume(), BATCH, seed, tail="drop")
+    while True:
+        yield from loader
+
+
+def loose_batches(threads: int, data: DataSet, seed: int) -> Iterator[Sized]:
+    """It ends after one epoch, since the next would be cached."""
+    paths = sorted(map(str, data.files().glob("*/*")))
+    random.Random(seed).shuffle(paths)
+    make_cold(data.files())
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, len(paths) - BATCH + 1, BATCH):
+            shares = [paths[first + at : first + BATCH : threads] for at in range(threads)]
+            read = pool.map(lambda share: list(map(read_file, share)), shares)
+            yield list(itertools.chain.from_iterable(read))
+
+
+def utilisation(batches: Iterator[Sized], accelerators: int) -> tuple[float, float]:
+    """The share of the time that they compute, and the samples/s of the reader while it works."""
+    reading_seconds = []
+
+    def read_step() -> bool:
+        start = time.perf_counter()
+        samples = sum(map(len, itertools.islice(batches, accelerators)))
+        reading_seconds.append(time.perf_counter() - start)
+        return samples == accelerators * BATCH
+
+    read_step()
+    steps, seconds, start = 0, 0.0, time.perf_counter()
+    with ThreadPoolExecutor(1) as reader:
+        while steps < STEPS:
+            following = reader.submit(read_step)
+            time.sleep(STEP_SECONDS)
+            if not following.result():
+                break
+            steps, seconds = steps + 1, time.perf_counter() - start
+    if not steps:
+        raise RuntimeError(f"the data set is too small for {accelerators} accelerators")
+    rate = steps * accelerators * BATCH / sum(reading_seconds[1 : steps + 1])
+    return steps * STEP_SECONDS / seconds, rate
+
+
+def most_kept_busy(reader: Reader, data: DataSet, seed: int) -> Figures:
+    """Narrows the gap between a count that passed and one that failed, guided by the rate."""
+    passed, failed, busy_when_passed = 0, None, 0.0
+    batches = reader(data, seed)
+    next(batches)
+    start = time.perf_counter()
+    rate = sum(map(len, itertools.islice(batches, 10))) / (time.perf_counter() - start)
+    del batches
+    while failed != passed + 1:
+        count = max(int(rate / SAMPLES_PER_SECOND / BUSY_ENOUGH), passed + 1)
+        count = min(count, failed - 1) if failed else count
+        busy, rate = utilisation(reader(data, seed), count)
+        if busy > BUSY_ENOUGH:
+            passed, busy_when_passed = count, busy
+        else:
+            failed = count
+    return {"accelerators": passed, "busy": busy_when_passed}
+
+
+CONTENDERS: Contenders = {
+    ("dlfs.Loader", ""): partial(most_kept_busy, dlfs_batches),
+    ("loose files, 1 thread", ""): partial(most_kept_busy, partial(loose_batches, 1)),
+    ("loose files, 16 threads", ""): partial(most_kept_busy, partial(loose_batches, 16)),
+}
