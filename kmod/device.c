@@ -306,6 +306,7 @@ void dlfs_read_submit(struct dlfs_read *read)
 	refcount_inc(&read->references);
 	spin_lock_irq(&device->lock);
 	read->issued = jiffies;
+	read->issued_ns = ktime_get_ns();
 	list_add_tail(&read->pending, &device->pending);
 	others_wait = !list_empty(&device->blocked);
 	spin_unlock_irq(&device->lock);

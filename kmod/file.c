@@ -103,12 +103,9 @@ static unsigned int read_flags(const struct kiocb *iocb)
 	       (iocb->ki_filp->f_mode & FMODE_RANDOM ? DLFS_READ_RANDOM : 0);
 }
 
-static ssize_t account_read(struct inode *inode, loff_t position, ssize_t result)
+static ssize_t account_read(struct inode *inode, u32 started, loff_t position, ssize_t result)
 {
-	if (result > 0) {
-		dlfs_count(dlfs_volume_of(inode), DLFS_FILE_READS, 1);
-		dlfs_count(dlfs_volume_of(inode), DLFS_FILE_BYTES, result);
-	}
+	dlfs_count_file_read(inode, started, position, result);
 	trace_dlfs_file_read(inode, position, result);
 	return result;
 }
@@ -118,6 +115,7 @@ static ssize_t shared_read_iter(struct kiocb *iocb, struct iov_iter *to)
 	struct inode *inode = file_inode(iocb->ki_filp);
 	unsigned int flags = read_flags(iocb);
 	loff_t position = iocb->ki_pos;
+	u32 started = jiffies;
 	ssize_t result;
 
 	/* Records lie all over the volume, so ask for them together. */
@@ -127,7 +125,7 @@ static ssize_t shared_read_iter(struct kiocb *iocb, struct iov_iter *to)
 	result = copy_range(inode, position, to, flags);
 	if (result > 0)
 		iocb->ki_pos += result;
-	return account_read(inode, position, result);
+	return account_read(inode, started, position, result);
 }
 
 static int shared_fadvise(struct file *file, loff_t offset, loff_t length, int advice)
@@ -186,10 +184,12 @@ static void shared_readahead(struct readahead_control *control)
 static ssize_t long_read_iter(struct kiocb *iocb, struct iov_iter *to)
 {
 	loff_t position = iocb->ki_pos;
+	u32 started = jiffies;
 
 	if (iocb->ki_flags & IOCB_DIRECT)
 		return shared_read_iter(iocb, to);
-	return account_read(file_inode(iocb->ki_filp), position, filemap_read(iocb, to, 0));
+	return account_read(file_inode(iocb->ki_filp), started, position,
+			    filemap_read(iocb, to, 0));
 }
 
 /* Only whole pieces can be verified. The pages of others are left to long_read_folio(). */

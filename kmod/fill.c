@@ -157,6 +157,7 @@ static void settle_fill(struct dlfs_read *read)
 {
 	struct dlfs_fill *fill = container_of(read, struct dlfs_fill, read);
 
+	dlfs_count_latency(fill->member, read);
 	dlfs_member_report(fill->member, read->device, read->status);
 	if (!read->status && !read->buffer && is_for_cache(fill)) {
 		finish(fill);

@@ -43,6 +43,7 @@ struct dlfs_read {
 	int status; /* when settled: 0, -ETIMEDOUT or the device's error */
 	int answer; /* -EINPROGRESS until the device has let go */
 	unsigned long issued;
+	u64 issued_ns;
 	struct list_head pending;
 	struct list_head blocked;
 	struct completion settled;
@@ -67,15 +68,31 @@ enum dlfs_member_counter {
 	DLFS_TIMEOUTS,
 	DLFS_CHECKSUM_ERRORS,
 	DLFS_FAILOVERS,
+	DLFS_LATENCY_NS,
 	DLFS_MEMBER_COUNTERS,
 };
+
+/* A histogram is this many counters, of which number b is for the values of b bits. */
+#define DLFS_BUCKETS 48
 
 enum dlfs_volume_counter {
 	DLFS_FILE_READS,
 	DLFS_FILE_BYTES,
 	DLFS_CACHE_HITS,
 	DLFS_CACHE_MISSES,
-	DLFS_VOLUME_COUNTERS,
+	DLFS_WAIT_NS,
+	DLFS_READER_NS,
+	DLFS_FILE_SIZES,
+	DLFS_READ_SIZES = DLFS_FILE_SIZES + DLFS_BUCKETS,
+	DLFS_LATENCIES = DLFS_READ_SIZES + DLFS_BUCKETS,
+	DLFS_VOLUME_COUNTERS = DLFS_LATENCIES + DLFS_BUCKETS,
+};
+
+#define DLFS_READER_SLOTS 1024
+
+struct dlfs_reader {
+	pid_t pid;
+	u32 returned; /* from its latest read, in jiffies */
 };
 
 struct dlfs_member {
@@ -122,6 +139,7 @@ struct dlfs_volume {
 	unsigned int timeout_seconds;
 	bool degraded; /* mounted although some samples had no member */
 	struct dlfs_volume_counters __percpu *counters;
+	struct dlfs_reader readers[DLFS_READER_SLOTS];
 	struct ratelimit_state log_limit;
 
 	u32 member_count;
@@ -221,6 +239,11 @@ static inline void dlfs_count(struct dlfs_volume *volume, enum dlfs_volume_count
 {
 	this_cpu_add(volume->counters->values[counter], n);
 }
+
+/* activity.c */
+void dlfs_count_file_read(struct inode *inode, u32 started, loff_t position, ssize_t result);
+void dlfs_count_member_read(struct dlfs_member *member, u32 length);
+void dlfs_count_latency(struct dlfs_member *member, const struct dlfs_read *read);
 
 /* super.c */
 extern struct file_system_type dlfs_type;

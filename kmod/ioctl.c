@@ -57,8 +57,10 @@ struct user_read {
 
 static void settle_user_read(struct dlfs_read *read)
 {
-	dlfs_member_report(container_of(read, struct user_read, read)->member, read->device,
-			   read->status);
+	struct dlfs_member *member = container_of(read, struct user_read, read)->member;
+
+	dlfs_count_latency(member, read);
+	dlfs_member_report(member, read->device, read->status);
 }
 
 /* The caller's memory is the device's until it answers, however late that is. */

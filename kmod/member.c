@@ -83,8 +83,7 @@ static void replace_device(struct dlfs_member *member, struct dlfs_device *devic
 
 void dlfs_member_account(struct dlfs_member *member, u64 offset, u32 length)
 {
-	atomic64_inc(&member->counters[DLFS_READS]);
-	atomic64_add(length, &member->counters[DLFS_BYTES]);
+	dlfs_count_member_read(member, length);
 	trace_dlfs_member_read(member->volume->sb->s_dev, member->index, offset, length);
 }
 
@@ -117,6 +116,7 @@ struct dlfs_read *dlfs_member_read(struct dlfs_member *member, struct dlfs_devic
 		return read;
 	dlfs_member_account(member, offset, length);
 	err = dlfs_read_wait(read);
+	dlfs_count_latency(member, read);
 	if (err != -EINTR)
 		dlfs_member_report(member, device, err);
 	if (!err)

@@ -51,16 +51,32 @@ static ssize_t total_counter_show(struct kobject *kobject, struct kobj_attribute
 	return sysfs_emit(out, "%llu\n", total);
 }
 
-static ssize_t volume_counter_show(struct kobject *kobject, struct kobj_attribute *attribute,
-				   char *out)
+static u64 volume_count(struct kobject *kobject, unsigned int counter)
 {
 	u64 total = 0;
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		total += per_cpu_ptr(volume_of(kobject)->counters, cpu)
-				 ->values[counter_of(attribute)];
-	return sysfs_emit(out, "%llu\n", total);
+		total += per_cpu_ptr(volume_of(kobject)->counters, cpu)->values[counter];
+	return total;
+}
+
+static ssize_t volume_counter_show(struct kobject *kobject, struct kobj_attribute *attribute,
+				   char *out)
+{
+	return sysfs_emit(out, "%llu\n", volume_count(kobject, counter_of(attribute)));
+}
+
+static ssize_t histogram_counter_show(struct kobject *kobject, struct kobj_attribute *attribute,
+				      char *out)
+{
+	int length = 0;
+
+	for (unsigned int bucket = 0; bucket < DLFS_BUCKETS; bucket++)
+		length += sysfs_emit_at(out, length, "%llu%c",
+					volume_count(kobject, counter_of(attribute) + bucket),
+					bucket + 1 < DLFS_BUCKETS ? ' ' : '\n');
+	return length;
 }
 
 static ssize_t device_show(struct kobject *kobject, struct kobj_attribute *attribute, char *out)
@@ -123,6 +139,7 @@ COUNTER(member, io_errors, DLFS_IO_ERRORS);
 COUNTER(member, timeouts, DLFS_TIMEOUTS);
 COUNTER(member, checksum_errors, DLFS_CHECKSUM_ERRORS);
 COUNTER(member, failovers, DLFS_FAILOVERS);
+COUNTER(member, latency_ns, DLFS_LATENCY_NS);
 
 static struct attribute *member_attrs[] = {
 	&device_attribute.attr,
@@ -134,6 +151,7 @@ static struct attribute *member_attrs[] = {
 	&member_timeouts.attribute.attr,
 	&member_checksum_errors.attribute.attr,
 	&member_failovers.attribute.attr,
+	&member_latency_ns.attribute.attr,
 	NULL,
 };
 ATTRIBUTE_GROUPS(member);
@@ -146,10 +164,16 @@ COUNTER(total, io_errors, DLFS_IO_ERRORS);
 COUNTER(total, timeouts, DLFS_TIMEOUTS);
 COUNTER(total, checksum_errors, DLFS_CHECKSUM_ERRORS);
 COUNTER(total, failovers, DLFS_FAILOVERS);
+COUNTER(total, latency_ns, DLFS_LATENCY_NS);
 COUNTER(volume, file_reads, DLFS_FILE_READS);
 COUNTER(volume, file_bytes, DLFS_FILE_BYTES);
 COUNTER(volume, cache_hits, DLFS_CACHE_HITS);
 COUNTER(volume, cache_misses, DLFS_CACHE_MISSES);
+COUNTER(volume, wait_ns, DLFS_WAIT_NS);
+COUNTER(volume, reader_ns, DLFS_READER_NS);
+COUNTER(histogram, file_sizes, DLFS_FILE_SIZES);
+COUNTER(histogram, read_sizes, DLFS_READ_SIZES);
+COUNTER(histogram, latencies, DLFS_LATENCIES);
 
 static struct attribute *volume_attrs[] = {
 	&uuid_attribute.attr,
@@ -160,10 +184,16 @@ static struct attribute *volume_attrs[] = {
 	&total_timeouts.attribute.attr,
 	&total_checksum_errors.attribute.attr,
 	&total_failovers.attribute.attr,
+	&total_latency_ns.attribute.attr,
 	&volume_file_reads.attribute.attr,
 	&volume_file_bytes.attribute.attr,
 	&volume_cache_hits.attribute.attr,
 	&volume_cache_misses.attribute.attr,
+	&volume_wait_ns.attribute.attr,
+	&volume_reader_ns.attribute.attr,
+	&histogram_file_sizes.attribute.attr,
+	&histogram_read_sizes.attribute.attr,
+	&histogram_latencies.attribute.attr,
 	NULL,
 };
 ATTRIBUTE_GROUPS(volume);

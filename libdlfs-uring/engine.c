@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "engine_state.h"
+#include "profile_hooks.h"
 
 #define MAX_BYTES_IN_FLIGHT ((uint64_t)32 << 20)
 #define SWEEP_INTERVAL_MS 100U
@@ -214,6 +215,7 @@ static void issue(struct dlfs_engine *engine, struct dlfs_slot *slot, struct dlf
 		.io.length = stored_length(read) - read->arrived,
 		.read = read,
 		.region = region,
+		.issued_ns = engine->now_ns,
 	};
 	dlfs_ref(&region->references);
 	dlfs_ref(&slot->device->references);
@@ -254,6 +256,8 @@ void dlfs_engine_start(struct dlfs_engine *engine, struct dlfs_fetch *fetch)
 					  dlfs_format_size(fetch->buffer_bytes).text));
 		return;
 	}
+	if (dlfs_is_profiled())
+		dlfs_profile_fetch(engine, fetch);
 	fetch->pending = fetch->read_count;
 	if (fetch->pending)
 		LIST_INSERT_HEAD(&engine->fetches, fetch, link);
@@ -291,6 +295,7 @@ static void verify(struct dlfs_engine *engine, struct dlfs_read *read)
 
 	if (error == -EBADMSG) {
 		dlfs_slot_member(slot)->checksum_errors++;
+		dlfs_profile_trouble(slot->volume, slot->index, DLFS_MEMBER_CHECKSUM_ERRORS);
 		dlfs_read_keep_intact(slot->volume, read, culprit->start);
 		dlfs_read_fail_over(engine, read, culprit->entry);
 	} else if (error) {
@@ -335,6 +340,7 @@ static void complete(struct dlfs_engine *engine, struct dlfs_transfer *transfer)
 		dlfs_read_enqueue(engine, read);
 	} else {
 		dlfs_slot_member(slot)->io_errors++;
+		dlfs_profile_trouble(slot->volume, slot->index, DLFS_MEMBER_IO_ERRORS);
 		dlfs_member_suspect(dlfs_slot_member(slot));
 		dlfs_set_error("%s", result < 0 ? strerror(-result) : "the member is truncated");
 		dlfs_read_fail_over(engine, read, read->fetch->checks[read->first_check].entry);
@@ -351,6 +357,8 @@ static size_t submit_and_reap(struct dlfs_engine *engine, uint32_t wait_ms)
 		return 0;
 	count = engine->backend->reap(engine->queue, done, ARRAY_SIZE(done), wait_ms);
 	engine->now_ns = dlfs_now_ns();
+	if (dlfs_is_profiled())
+		dlfs_profile_transfers(engine, done, count);
 	for (size_t i = 0; i < count; i++)
 		complete(engine, (struct dlfs_transfer *)done[i]);
 	return count;

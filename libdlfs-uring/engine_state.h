@@ -10,6 +10,7 @@ struct dlfs_transfer {
 	struct dlfs_io io;
 	struct dlfs_read *read; /* NULL once abandoned */
 	struct dlfs_region *region;
+	uint64_t issued_ns;
 	struct dlfs_transfer *next_spare;
 };
 

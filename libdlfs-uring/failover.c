@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Which replica a read goes to, and where it goes when that one fails or stays silent. */
 #include "engine_state.h"
+#include "profile_hooks.h"
 
 /* A read with nowhere else to go waits this many half time-outs: 25 s by default. */
 #define PATIENCE_IN_HALF_TIMEOUTS 5
@@ -102,6 +103,7 @@ void dlfs_read_fail_over(struct dlfs_engine *engine, struct dlfs_read *read, uin
 
 	if (!result) {
 		dlfs_slot_member(slot)->failovers++;
+		dlfs_profile_trouble(slot->volume, slot->index, DLFS_MEMBER_FAILOVERS);
 		return;
 	}
 	if (result > 0) {

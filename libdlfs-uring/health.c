@@ -69,6 +69,7 @@ static bool adopt(const struct probe *probe, struct dlfs_device *device)
 		return false;
 	}
 	dlfs_member_install(&volume->members[probe->index], device);
+	volume->is_in_ledger = false; /* so that profiles learn its new name */
 	return true;
 }
 

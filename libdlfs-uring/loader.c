@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "batch.h"
+#include "profile_hooks.h"
 #include "readahead.h"
 
 #define DEFAULT_BATCH 256
@@ -301,15 +302,39 @@ static int next_batch(struct dlfs_loader *loader, uint64_t deadline_ns, struct d
 	return 1;
 }
 
+/* One in which a window is read once, and a whole batch is read while the caller has another. */
+static uint64_t roomy_budget(const struct dlfs_loader *loader)
+{
+	return mean_sample_bytes(loader->selection) *
+	       MIN(MAX((FETCHES_IN_BUDGET + 2ULL) * loader->position.window,
+		       3ULL * loader->options.batch_size),
+		   (FETCHES_IN_BUDGET + 2ULL) * loader->share.samples);
+}
+
+static int next_batch_profiled(struct dlfs_loader *loader, uint64_t deadline_ns,
+			       struct dlfs_batch **batch)
+{
+	struct dlfs_call call = dlfs_call_begin();
+	int result = next_batch(loader, deadline_ns, batch);
+
+	if (!call.start_ns)
+		return result;
+	call.is_exact = loader->position.shuffle == DLFS_SHUFFLE_EXACT;
+	if (loader->options.memory_budget < roomy_budget(loader))
+		call.wanted_budget = roomy_budget(loader);
+	dlfs_profile_batch(&call, *batch);
+	return result;
+}
+
 int dlfs_loader_next(struct dlfs_loader *loader, struct dlfs_batch **batch)
 {
-	return next_batch(loader, INT64_MAX, batch);
+	return next_batch_profiled(loader, INT64_MAX, batch);
 }
 
 int dlfs_loader_next_timed(struct dlfs_loader *loader, uint32_t timeout_ms,
 			   struct dlfs_batch **batch)
 {
-	return next_batch(loader, dlfs_now_ns() + timeout_ms * DLFS_NS_PER_MS, batch);
+	return next_batch_profiled(loader, dlfs_now_ns() + timeout_ms * DLFS_NS_PER_MS, batch);
 }
 
 int dlfs_loader_skip(struct dlfs_loader *loader, uint64_t batches)

@@ -5,6 +5,7 @@
 #include "batch.h"
 #include "cache.h"
 #include "engine.h"
+#include "profile_hooks.h"
 
 /* A long range goes through the buffers in steps of this size. */
 #define STEP_BYTES ((uint64_t)16 << 20)
@@ -44,6 +45,7 @@ static int fetch_ids(struct dlfs_volume *volume, const uint64_t *ids, size_t cou
 int dlfs_read_many(struct dlfs_volume *volume, const uint64_t *ids, size_t count,
 		   struct dlfs_batch **batch)
 {
+	struct dlfs_call call = dlfs_call_begin();
 	struct dlfs_assembly *assembly = NULL;
 	struct dlfs_fetch *fetch;
 	int error = fetch_ids(volume, ids, count, &fetch);
@@ -56,6 +58,9 @@ int dlfs_read_many(struct dlfs_volume *volume, const uint64_t *ids, size_t count
 	if (error)
 		free(assembly);
 	*batch = error ? NULL : &assembly->batch;
+	call.is_single = count == 1;
+	if (call.start_ns)
+		dlfs_profile_batch(&call, *batch);
 	return error;
 }
 
@@ -91,6 +96,8 @@ static int read_entry(struct dlfs_volume *volume, const struct dlfs_run *run, ch
 
 	if (cached) {
 		memcpy(out, cached + run->offset, length);
+		if (dlfs_is_profiled())
+			dlfs_profile_cache_hit();
 		return 0;
 	}
 	error = dlfs_plan_range(volume, run->entry, run->offset, length, &fetch);
@@ -180,14 +187,18 @@ int64_t dlfs_pread(struct dlfs_volume *volume, uint64_t node, void *buffer, size
 		   uint64_t offset)
 {
 	struct records records = { 0 };
+	struct dlfs_call call;
 	struct dlfs_view file;
 	int error = describe_file(volume, node, &file);
 
 	if (error || offset >= file.length)
 		return error;
 	length = MIN(length, file.length - offset);
+	call = dlfs_call_begin();
 	error = read_file(volume, &file, buffer, length, offset, &records);
 	dlfs_fetch_free(records.fetch);
+	if (call.start_ns)
+		dlfs_profile_range(&call, file.length, offset, error ? 0 : length);
 	return error ? error : (int64_t)length;
 }
 

@@ -12,6 +12,7 @@
 #include "engine.h"
 #include "memory.h"
 #include "plugin.h"
+#include "profile_ledger.h"
 
 #define DEFAULT_QUEUE_DEPTH 128
 #define DEFAULT_TIMEOUT_MS 10000
@@ -115,6 +116,7 @@ static int set_up(struct dlfs_volume *volume, const char *source,
 		error = dlfs_volume_attach(volume, source);
 	if (error)
 		return error;
+	dlfs_ledger_join(false);
 	survey_devices(volume);
 	dlfs_format_uuid(volume->super.uuid, volume->uuid);
 	for (size_t i = 0; i < sizeof(volume->dir.header->fingerprint); i++)

@@ -39,6 +39,8 @@ struct dlfs_volume {
 	bool is_directory_shared;
 	struct dlfs_cache *cache;	  /* or NULL */
 	struct dlfs_engine *idle_engines; /* under dlfs_lock() */
+	atomic_bool is_in_ledger;
+	atomic_uint ledger_row; /* of its first member, for profiles */
 	char uuid[DLFS_UUID_TEXT_BYTES];
 	char fingerprint[33];
 	char notes[DLFS_MESSAGE_BYTES];

@@ -23,6 +23,7 @@ struct dlfs_volume;
 struct dlfs_selection;
 struct dlfs_loader;
 struct dlfs_file;
+struct dlfs_profile;
 
 /* Holds any path, with a record's "#number" and a zero byte. */
 #define DLFS_PATH_BYTES 4112
@@ -315,6 +316,37 @@ int dlfs_loader_save(struct dlfs_loader *loader, char **state);
  * shuffle and window come from the state. -ESTALE: it is from other data or another selection.
  */
 int dlfs_loader_restore(struct dlfs_loader *loader, const char *state);
+
+/*
+ * Profiles. One covers a job: the first process that opened a volume or started a profile, and all
+ * its descendants. Profiles may overlap. Each serves one thread at a time.
+ */
+
+struct dlfs_profile_options {
+	size_t size;
+	const char *mount;    /* not this job, but all reads of this mount */
+	uint32_t pid;	      /* not this job, but that of another process of this user */
+	uint32_t interval_ms; /* between the timeline's points, at first; 100 */
+};
+
+enum dlfs_profile_format {
+	DLFS_PROFILE_SUMMARY, /* a few lines for the terminal */
+	DLFS_PROFILE_JSON,
+	DLFS_PROFILE_PERFETTO,
+	DLFS_PROFILE_TENSORBOARD,
+};
+
+/* `options` may be NULL. */
+int dlfs_profile_start(const struct dlfs_profile_options *options, struct dlfs_profile **profile);
+void dlfs_profile_stop(struct dlfs_profile *profile);
+
+/* All that it has seen so far. A zero byte follows the bytes. Free them with free(). */
+int dlfs_profile_report(struct dlfs_profile *profile, uint32_t format, char **bytes,
+			size_t *length);
+
+/* The same into a file. For TensorBoard, `path` is a folder, which is made if need be. */
+int dlfs_profile_save(struct dlfs_profile *profile, uint32_t format, const char *path);
+void dlfs_profile_free(struct dlfs_profile *profile);
 
 #ifdef __cplusplus
 }

@@ -2,6 +2,7 @@
 """dlfs.h through ctypes, with nothing added: tests see what a C program sees."""
 
 import ctypes as c
+import json
 import os
 from ctypes import byref, c_char_p, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 
@@ -10,6 +11,7 @@ SHUFFLES = ["auto", "exact", "chunk", "none"]
 TAILS = ["pad", "drop", "uneven"]
 ONLINE, FAILING, ABSENT = range(3)
 FAULTS = ["none", "error", "silence", "short", "interrupted", "slow", "blocks", "no_direct"]
+FORMATS = ["summary", "json", "perfetto", "tensorboard"]
 NO_ID = 2**64 - 1
 PATH_BYTES = 4112
 
@@ -55,6 +57,7 @@ Status = sized(
     (c_uint32, "shuffle window"),
     (c_uint64, "samples bytes device_reads device_bytes wait_ns peak_memory"),
 )
+ProfileOptions = sized((c_char_p, "mount"), (c_uint32, "pid interval_ms"))
 
 
 class Dirent(c.Structure):
@@ -120,6 +123,9 @@ class Library:
     def concat(self, *parts):
         pointers = array(c_void_p, [part.pointer.value for part in parts])
         return self.make(Selection, "select_concat", pointers, len(parts))
+
+    def profile(self, **options):
+        return self.make(Profile, "profile_start", byref(ProfileOptions(**options)))
 
     def close_all(self):
         """Oldest first, which is the order that holds most surprises."""
@@ -308,3 +314,24 @@ class Loader(Handle):
 
     def restore(self, state):
         self.call("loader_restore", state.encode())
+
+
+class Profile(Handle):
+    closer = "dlfs_profile_free"
+
+    def stop(self):
+        self.library.raw.dlfs_profile_stop(self.pointer)
+        return self.json()
+
+    def report(self, format):
+        pointer, length = c_void_p(), c_size_t()
+        self.call("profile_report", FORMATS.index(format), byref(pointer), byref(length))
+        report = c.string_at(pointer, length.value)
+        c.CDLL(None).free(pointer)
+        return report
+
+    def json(self):
+        return json.loads(self.report("json"))
+
+    def save(self, format, path):
+        self.call("profile_save", FORMATS.index(format), os.fsencode(path))

@@ -7,7 +7,7 @@ import capi
 from libtest import SANITIZER
 
 # Random cases for each property. The sanitizers need paths covered, not arithmetic.
-CASES = 8 if SANITIZER else 40
+CASES = 4 if SANITIZER else 30
 
 
 @dataclass

@@ -21,6 +21,7 @@ STRUCTS = {
     "batch": capi.RawBatch,
     "loader_options": capi.LoaderOptions,
     "loader_status": capi.Status,
+    "profile_options": capi.ProfileOptions,
 }
 
 

@@ -4,6 +4,7 @@
 import contextlib
 import errno
 import json
+import os
 import re
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from libtest import (
     BUILD,
     DLFS,
+    MIB,
     SHUFFLES,
     corrupt,
     eventually,
@@ -38,12 +40,15 @@ def many_names(pack, tmp_path_factory):
 
 
 def segments_of(pid):
-    """The ids of the System V segments that a process has attached."""
-    return set(re.findall(r" (\d+) +/SYSV", Path(f"/proc/{pid}/maps").read_text()))
+    """The ids of a process's System V segments, less the profiler's, which has another size."""
+    attached = set(re.findall(r" (\d+) +/SYSV", Path(f"/proc/{pid}/maps").read_text()))
+    sizes = all_segments()
+    return {id for id in attached if int(sizes[id]) % (2 * MIB) == os.sysconf("SC_PAGE_SIZE")}
 
 
 def all_segments():
-    return {line.split()[1] for line in Path("/proc/sysvipc/shm").read_text().splitlines()}
+    rows = map(str.split, Path("/proc/sysvipc/shm").read_text().splitlines())
+    return {row[1]: row[3] for row in rows}
 
 
 @pytest.mark.parametrize("shuffle", SHUFFLES)
@@ -107,8 +112,8 @@ def test_one_copy_for_all_processes_and_none_after_they_are_killed(many_names, f
         assert all(segments_of(reader.pid) == shared for reader in readers)
         readers[0].kill()
         readers[0].wait()
-        assert shared <= all_segments()
-    eventually(lambda: not shared & all_segments())
+        assert shared <= set(all_segments())
+    eventually(lambda: not shared & set(all_segments()))
 
 
 def test_without_shared_memory_it_works_and_says_so(run, many_names):

@@ -61,10 +61,6 @@ static _Noreturn void exit_with_usage(const struct syntax *syntax)
 static int take_option(int option, char **argv, const struct syntax *syntax,
 		       struct invocation *invocation)
 {
-	if (option == HELP || option == 'h') {
-		printf("%s%s", syntax->help, common_help);
-		exit(0);
-	}
 	if (option == ':')
 		return dlfs_fail(EINVAL, "%s needs a value", argv[optind - 1]);
 	if (option == '?' && optopt > ' ' && strncmp(argv[optind - 1], "--", 2) != 0)
@@ -76,22 +72,28 @@ static int take_option(int option, char **argv, const struct syntax *syntax,
 	return syntax->take_option(option, optarg, syntax->context);
 }
 
-struct invocation parse_arguments(int argc, char **argv, const struct syntax *syntax)
+static struct invocation parse(int argc, char **argv, const struct syntax *syntax, bool has_common)
 {
 	struct invocation invocation = { .open.size = sizeof(invocation.open) };
 	struct option options[MAX_OPTIONS + ARRAY_SIZE(common_options)];
 	char short_options[MAX_OPTIONS];
-	size_t count = 0;
+	size_t count = 0, skipped = has_common ? 0 : HELP - BACKEND;
 	int option;
 
 	for (; syntax->options && syntax->options[count].name && count < MAX_OPTIONS; count++)
 		options[count] = syntax->options[count];
-	memcpy(options + count, common_options, sizeof(common_options));
+	memcpy(options + count, common_options + skipped,
+	       sizeof(common_options) - skipped * sizeof(*common_options));
 	snprintf(short_options, sizeof(short_options), ":h%s",
 		 syntax->short_options ? syntax->short_options : "");
-	while ((option = getopt_long(argc, argv, short_options, options, NULL)) != -1)
+	while ((option = getopt_long(argc, argv, short_options, options, NULL)) != -1) {
+		if (option == HELP || option == 'h') {
+			printf("%s%s", syntax->help, has_common ? common_help : "");
+			exit(0);
+		}
 		if (take_option(option, argv, syntax, &invocation))
 			exit_with_usage(syntax);
+	}
 	invocation.operands = argv + optind;
 	invocation.operand_count = argc - optind;
 	if (invocation.operand_count < syntax->least_operands)
@@ -116,6 +118,16 @@ int next_option(int argc, char **argv, const struct option *options, const char 
 	if ((option == ':' || option == '?') && take_option(option, argv, &syntax, NULL))
 		exit_with_usage(&syntax);
 	return option;
+}
+
+struct invocation parse_arguments(int argc, char **argv, const struct syntax *syntax)
+{
+	return parse(argc, argv, syntax, true);
+}
+
+struct invocation parse_own_arguments(int argc, char **argv, const struct syntax *syntax)
+{
+	return parse(argc, argv, syntax, false);
 }
 
 struct dlfs_volume *open_volume(const struct invocation *invocation)

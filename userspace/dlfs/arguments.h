@@ -36,6 +36,9 @@ struct invocation parse_arguments(int argc, char **argv, const struct syntax *sy
  */
 int next_option(int argc, char **argv, const struct option *options, const char *help);
 
+/* The same for a command that opens no volume. */
+struct invocation parse_own_arguments(int argc, char **argv, const struct syntax *syntax);
+
 /* Opens the first operand, or exits with a message. */
 struct dlfs_volume *open_volume(const struct invocation *invocation);
 

@@ -15,6 +15,7 @@ static const struct command {
 	{ "extract", command_extract, "copy a volume's files into a folder" },
 	{ "read", command_read, "read and verify one shuffled epoch" },
 	{ "run", command_run, "run a command with a volume at a folder, without root" },
+	{ "profile", command_profile, "say how fast a job or a mount reads, and why it waits" },
 	{ "export", command_export, "share members over NVMe-oF" },
 	{ "unexport", command_unexport, "stop sharing them" },
 	{ "connect", command_connect, "reach the members that other hosts share" },

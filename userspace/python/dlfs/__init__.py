@@ -14,10 +14,22 @@ from . import _native
 from ._batch import Batch
 from ._loader import Loader
 from ._pack import pack
+from ._profile import Profile, profile
 from ._view import MixedSplitsWarning, View
 from ._volume import Volume, concat, open
 
-__all__ = ["Batch", "Loader", "MixedSplitsWarning", "View", "Volume", "concat", "open", "pack"]
+__all__ = [
+    "Batch",
+    "Loader",
+    "MixedSplitsWarning",
+    "Profile",
+    "View",
+    "Volume",
+    "concat",
+    "open",
+    "pack",
+    "profile",
+]
 __version__ = _native.VERSION
 
 # A type checker that saw this would accept any name.

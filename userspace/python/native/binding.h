@@ -34,7 +34,7 @@ struct selection_object {
 	struct dlfs_selection *selection;
 };
 
-extern PyType_Spec volume_spec, selection_spec, cursor_spec, batch_spec, sample_spec;
+extern PyType_Spec volume_spec, selection_spec, cursor_spec, batch_spec, sample_spec, profile_spec;
 extern PyTypeObject *selection_type, *batch_type, *sample_type;
 
 /* Changes in the child of a fork. */

@@ -92,7 +92,8 @@ static int fill_module(PyObject *module)
 	selection_type = add_type(module, &selection_spec);
 	batch_type = selection_type ? add_type(module, &batch_spec) : NULL;
 	sample_type = batch_type ? add_type(module, &sample_spec) : NULL;
-	if (!sample_type || !add_type(module, &volume_spec) || !add_type(module, &cursor_spec))
+	if (!sample_type || !add_type(module, &volume_spec) || !add_type(module, &cursor_spec) ||
+	    !add_type(module, &profile_spec))
 		return -1;
 	if (pthread_atfork(NULL, NULL, count_fork)) {
 		PyErr_NoMemory();

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+/* A profile's report, into memory or a file. */
+#include <limits.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "profile_report.h"
+
+static void (*const writers[])(FILE *out, const struct dlfs_report *report) = {
+	[DLFS_PROFILE_SUMMARY] = dlfs_write_summary,
+	[DLFS_PROFILE_JSON] = dlfs_write_json,
+	[DLFS_PROFILE_PERFETTO] = dlfs_write_perfetto,
+	[DLFS_PROFILE_TENSORBOARD] = dlfs_write_tensorboard,
+};
+
+static int prepare(struct dlfs_profile *profile, uint32_t format, struct dlfs_report **report)
+{
+	if (format >= ARRAY_SIZE(writers))
+		return dlfs_fail(EINVAL, "unknown format %u of a profile", format);
+	return dlfs_report_make(profile, report);
+}
+
+/* Closes `out`. False, with errno, if that or a write failed. */
+static bool write_and_close(FILE *out, uint32_t format, const struct dlfs_report *report)
+{
+	/* The program's locale may have a decimal comma. */
+	locale_t plain = newlocale(LC_ALL_MASK, "C", NULL), before = uselocale(plain);
+	bool has_failed;
+
+	writers[format](out, report);
+	uselocale(before);
+	if (plain)
+		freelocale(plain);
+	has_failed = ferror(out);
+	return !fclose(out) && !has_failed;
+}
+
+int dlfs_profile_report(struct dlfs_profile *profile, uint32_t format, char **bytes, size_t *length)
+{
+	struct dlfs_report *report;
+	int error = prepare(profile, format, &report);
+	FILE *out;
+
+	*bytes = NULL;
+	*length = 0;
+	if (error)
+		return error;
+	out = open_memstream(bytes, length);
+	if (!out || !write_and_close(out, format, report)) {
+		free(*bytes);
+		*bytes = NULL;
+		error = dlfs_no_memory();
+	}
+	dlfs_report_free(report);
+	return error;
+}
+
+int dlfs_make_event_folder(const char *folder)
+{
+	char path[PATH_MAX];
+
+	if (!*folder)
+		return dlfs_fail(ENOENT, "no folder is named");
+	if (snprintf(path, sizeof(path), "%s/", folder) >= PATH_MAX)
+		return dlfs_fail(ENAMETOOLONG, "%s: the path is too long", folder);
+	for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = 0;
+		if (mkdir(path, 0777) && errno != EEXIST)
+			return dlfs_fail(errno, "%s: %m", path);
+	}
+	return access(path, W_OK) ? dlfs_fail(errno, "%s: %m", folder) : 0;
+}
+
+/* Makes the folder, and names a file in it that no other profile has. */
+static int name_event_file(const char *folder, const struct dlfs_report *report,
+			   char path[PATH_MAX])
+{
+	char host[HOST_NAME_MAX + 1] = "";
+
+	gethostname(host, sizeof(host) - 1);
+	if (snprintf(path, PATH_MAX, "%s/events.out.tfevents.%lld.%s.%llu.dlfs", folder,
+		     (long long)report->start_time, host,
+		     (unsigned long long)report->timeline.moments[0].ns) >= PATH_MAX)
+		return dlfs_fail(ENAMETOOLONG, "%s: the path is too long", folder);
+	return dlfs_make_event_folder(folder);
+}
+
+int dlfs_profile_save(struct dlfs_profile *profile, uint32_t format, const char *path)
+{
+	char event_file[PATH_MAX];
+	struct dlfs_report *report;
+	int error = prepare(profile, format, &report);
+
+	if (error)
+		return error;
+	if (format == DLFS_PROFILE_TENSORBOARD) {
+		error = name_event_file(path, report, event_file);
+		path = event_file;
+	}
+	if (!error) {
+		FILE *out = fopen(path, "we");
+
+		if (!out || !write_and_close(out, format, report))
+			error = dlfs_fail(errno, "%s: %m", path);
+	}
+	dlfs_report_free(report);
+	return error;
+}

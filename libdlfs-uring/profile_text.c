@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: MIT
+/* A report as a summary for the terminal, and as JSON. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "profile_report.h"
+
+#define MEMBERS_SHOWN 16
+#define CHART_COLUMNS 60
+#define TEXT_COLUMNS 68
+#define TITLE "%-12s"
+
+static const char *const member_counter_names[DLFS_MEMBER_COUNTERS] = {
+	[DLFS_MEMBER_READS] = "reads",	       [DLFS_MEMBER_BYTES] = "bytes",
+	[DLFS_MEMBER_IO_ERRORS] = "io_errors", [DLFS_MEMBER_CHECKSUM_ERRORS] = "checksum_errors",
+	[DLFS_MEMBER_FAILOVERS] = "failovers",
+};
+
+static struct dlfs_size_text format_rate(const struct dlfs_moment *whole, enum dlfs_figure figure)
+{
+	double rate = dlfs_figure(whole, figure);
+
+	return dlfs_format_size(rate > 0 ? (uint64_t)rate : 0);
+}
+
+/* The first bucket by which this share of all values has been counted. */
+static unsigned int quantile_bucket(const uint64_t *histogram, double share)
+{
+	uint64_t all = 0, so_far = 0;
+	unsigned int bucket;
+
+	for (bucket = 0; bucket < DLFS_BUCKETS; bucket++)
+		all += histogram[bucket];
+	for (bucket = 0; bucket < DLFS_BUCKETS - 1; bucket++) {
+		so_far += histogram[bucket];
+		if ((double)so_far >= share * (double)all)
+			break;
+	}
+	return bucket;
+}
+
+static struct dlfs_size_text format_value(enum dlfs_histogram kind, uint64_t value)
+{
+	return kind == DLFS_READ_LATENCIES ? dlfs_format_seconds((double)value / 1e9) :
+					     dlfs_format_size(value);
+}
+
+static void print_spread(FILE *out, const char *title, const struct dlfs_reading *total,
+			 enum dlfs_histogram kind, enum dlfs_counter sum, enum dlfs_counter count)
+{
+	const uint64_t *counts = total->moment.counts, *histogram = total->histograms[kind];
+
+	if (counts[count])
+		fprintf(out, TITLE "mean %s, half below %s, 99%% below %s\n", title,
+			format_value(kind, counts[sum] / counts[count]).text,
+			format_value(kind, 1ULL << quantile_bucket(histogram, 0.5)).text,
+			format_value(kind, 1ULL << quantile_bucket(histogram, 0.99)).text);
+}
+
+static void print_chart(FILE *out, const struct dlfs_timeline *timeline)
+{
+	static const char *const bars[] = { "_", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█" };
+	size_t stretches = timeline->moment_count - 1, columns = MIN(stretches, CHART_COLUMNS);
+	double rates[CHART_COLUMNS], peak = 0;
+
+	for (size_t i = 0; i < columns; i++) {
+		struct dlfs_moment stretch =
+			dlfs_stretch_between(&timeline->moments[i * stretches / columns],
+					     &timeline->moments[(i + 1) * stretches / columns]);
+
+		rates[i] = stretch.ns ? dlfs_figure(&stretch, DLFS_SAMPLE_RATE) : 0;
+		peak = MAX(peak, rates[i]);
+	}
+	if (columns < 8 || peak <= 0)
+		return;
+	fprintf(out, TITLE, "over time");
+	for (size_t i = 0; i < columns; i++)
+		fputs(bars[rates[i] > 0 ? 1 + (size_t)(rates[i] / peak * 7.99) : 0], out);
+	fprintf(out, " up to %.0f/s\n", peak);
+}
+
+static void print_members(FILE *out, const struct dlfs_reading *total)
+{
+	for (size_t row = 0; row < MIN(total->member_count, MEMBERS_SHOWN); row++) {
+		const struct dlfs_member_load *member = &total->members[row];
+		const uint64_t *counts = member->counts;
+
+		fprintf(out, TITLE "%u: %s in %" PRIu64 " reads of %s each, %" PRIu64 " errors  ",
+			row ? "" : "members", member->label.index,
+			dlfs_format_size(counts[DLFS_MEMBER_BYTES]).text, counts[DLFS_MEMBER_READS],
+			dlfs_format_seconds(dlfs_member_latency(member)).text,
+			counts[DLFS_MEMBER_IO_ERRORS] + counts[DLFS_MEMBER_CHECKSUM_ERRORS]);
+		dlfs_print_text(out, member->label.device, strlen(member->label.device));
+		fputc('\n', out);
+	}
+	if (total->member_count > MEMBERS_SHOWN)
+		fprintf(out, TITLE "and %zu more\n", "", total->member_count - MEMBERS_SHOWN);
+}
+
+static void print_wrapped(FILE *out, const char *title, const char *text)
+{
+	for (; *text; title = "") {
+		size_t length = strlen(text);
+		const char *space = length > TEXT_COLUMNS ? memrchr(text, ' ', TEXT_COLUMNS) : NULL;
+
+		length = length <= TEXT_COLUMNS ? length :
+			 space			? (size_t)(space - text) :
+						  strcspn(text, " ");
+		fprintf(out, TITLE, title);
+		dlfs_print_text(out, text, length);
+		fputc('\n', out);
+		text += length + (text[length] == ' ');
+	}
+}
+
+void dlfs_write_summary(FILE *out, const struct dlfs_report *report)
+{
+	const struct dlfs_reading *total = &report->total;
+	const struct dlfs_moment *whole = &total->moment;
+	const uint64_t *counts = whole->counts;
+	struct dlfs_advice advice;
+
+	fprintf(out, TITLE "%s of %s", "profile", dlfs_format_seconds((double)whole->ns / 1e9).text,
+		report->mount ? "the mount " : "the job");
+	if (report->mount)
+		dlfs_print_text(out, report->mount, strlen(report->mount));
+	if (!counts[DLFS_COUNT_WAIT_NS] && !counts[DLFS_COUNT_BYTES] && !total->member_count) {
+		fputs(": nothing was read\n", out);
+		return;
+	}
+	fprintf(out, "\n" TITLE "%s of the consumers' time (%s)\n", "waited",
+		dlfs_format_share(dlfs_figure(whole, DLFS_WAIT_SHARE)).text,
+		dlfs_format_seconds((double)counts[DLFS_COUNT_WAIT_NS] / 1e9).text);
+	fprintf(out, TITLE "%" PRIu64 " samples, %s: %.0f samples/s, %s/s\n", "delivered",
+		counts[DLFS_COUNT_SAMPLES], dlfs_format_size(counts[DLFS_COUNT_BYTES]).text,
+		dlfs_figure(whole, DLFS_SAMPLE_RATE), format_rate(whole, DLFS_BYTE_RATE).text);
+	print_chart(out, &report->timeline);
+	fprintf(out, TITLE "%" PRIu64 " reads, %s: %.0f reads/s, %s/s\n", "devices",
+		counts[DLFS_COUNT_DEVICE_READS],
+		dlfs_format_size(counts[DLFS_COUNT_DEVICE_BYTES]).text,
+		dlfs_figure(whole, DLFS_DEVICE_READ_RATE),
+		format_rate(whole, DLFS_DEVICE_BYTE_RATE).text);
+	if (!isnan(dlfs_figure(whole, DLFS_CACHE_HIT_RATE)))
+		fprintf(out, TITLE "%s hits\n", "cache",
+			dlfs_format_share(dlfs_figure(whole, DLFS_CACHE_HIT_RATE)).text);
+	print_spread(out, "sample size", total, DLFS_SAMPLE_SIZES, DLFS_COUNT_BYTES,
+		     DLFS_COUNT_SAMPLES);
+	print_spread(out, "read size", total, DLFS_READ_SIZES, DLFS_COUNT_DEVICE_BYTES,
+		     DLFS_COUNT_DEVICE_READS);
+	print_spread(out, "latency", total, DLFS_READ_LATENCIES, DLFS_COUNT_LATENCY_NS,
+		     DLFS_COUNT_DEVICE_READS);
+	print_members(out, total);
+	dlfs_advise(report, &advice);
+	for (size_t i = 0; i < advice.count; i++)
+		print_wrapped(out, "advice", advice.items[i].text);
+}
+
+/* Each of these follows an earlier member of its object. */
+static void json_count(FILE *out, const char *key, uint64_t value)
+{
+	fprintf(out, ", \"%s\": %" PRIu64, key, value);
+}
+
+static void json_real(FILE *out, const char *key, double value)
+{
+	if (isnan(value))
+		fprintf(out, ", \"%s\": null", key);
+	else
+		fprintf(out, ", \"%s\": %.9g", key, value);
+}
+
+static void json_text(FILE *out, const char *key, const char *text)
+{
+	fprintf(out, ", \"%s\": ", key);
+	if (text)
+		dlfs_print_json(out, text, strlen(text));
+	else
+		fputs("null", out);
+}
+
+static void json_stretch(FILE *out, const struct dlfs_moment *stretch)
+{
+	const uint64_t *counts = stretch->counts;
+
+	json_real(out, "seconds", (double)stretch->ns / 1e9);
+	json_count(out, "samples", counts[DLFS_COUNT_SAMPLES]);
+	json_count(out, "bytes", counts[DLFS_COUNT_BYTES]);
+	json_count(out, "device_reads", counts[DLFS_COUNT_DEVICE_READS]);
+	json_count(out, "device_bytes", counts[DLFS_COUNT_DEVICE_BYTES]);
+	json_real(out, "wait_seconds", (double)counts[DLFS_COUNT_WAIT_NS] / 1e9);
+	for (int figure = 0; figure < DLFS_FIGURES; figure++)
+		json_real(out, dlfs_figure_names[figure], dlfs_figure(stretch, figure));
+}
+
+static void json_histograms(FILE *out, const struct dlfs_reading *total)
+{
+	fputs(",\n \"histograms\": {", out);
+	for (int kind = 0; kind < DLFS_HISTOGRAMS; kind++) {
+		const char *separator = "";
+
+		fprintf(out, "%s\n  \"%s\": [", kind ? "," : "", dlfs_histogram_names[kind]);
+		for (unsigned int bucket = 0; bucket < DLFS_BUCKETS; bucket++) {
+			if (!total->histograms[kind][bucket])
+				continue;
+			fprintf(out, "%s{\"from\": %" PRIu64, separator, dlfs_bucket_start(bucket));
+			json_count(out, "below", dlfs_bucket_start(bucket + 1));
+			json_count(out, "count", total->histograms[kind][bucket]);
+			fputc('}', out);
+			separator = ", ";
+		}
+		fputc(']', out);
+	}
+	fputc('}', out);
+}
+
+static void json_members(FILE *out, const struct dlfs_reading *total)
+{
+	fputs(",\n \"members\": [", out);
+	for (size_t row = 0; row < total->member_count; row++) {
+		const struct dlfs_member_load *member = &total->members[row];
+
+		fprintf(out, "%s\n  {\"index\": %u", row ? "," : "", member->label.index);
+		json_text(out, "volume", member->label.volume);
+		json_text(out, "device", member->label.device);
+		for (int counter = 0; counter < DLFS_MEMBER_COUNTERS; counter++)
+			if (member_counter_names[counter])
+				json_count(out, member_counter_names[counter],
+					   member->counts[counter]);
+		json_real(out, dlfs_figure_names[DLFS_MEAN_LATENCY], dlfs_member_latency(member));
+		fputc('}', out);
+	}
+	fputc(']', out);
+}
+
+static void json_advice(FILE *out, const struct dlfs_report *report)
+{
+	struct dlfs_advice advice;
+
+	dlfs_advise(report, &advice);
+	fputs(",\n \"advice\": [", out);
+	for (size_t i = 0; i < advice.count; i++) {
+		fprintf(out, "%s\n  {\"rule\": \"%s\"", i ? "," : "", advice.items[i].rule);
+		json_text(out, "text", advice.items[i].text);
+		fputc('}', out);
+	}
+	fputc(']', out);
+}
+
+static void json_timeline(FILE *out, const struct dlfs_timeline *timeline)
+{
+	const struct dlfs_moment *moments = timeline->moments;
+
+	fputs(",\n \"timeline\": [", out);
+	for (size_t i = 0; i + 1 < timeline->moment_count; i++) {
+		struct dlfs_moment stretch = dlfs_stretch_between(&moments[i], &moments[i + 1]);
+
+		fprintf(out, "%s\n  {\"start\": %.6f", i ? "," : "",
+			(double)(moments[i].ns - moments[0].ns) / 1e9);
+		json_stretch(out, &stretch);
+		fputc('}', out);
+	}
+	fputc(']', out);
+}
+
+void dlfs_write_json(FILE *out, const struct dlfs_report *report)
+{
+	fprintf(out, "{\"start_time\": %.6f", report->start_time);
+	json_text(out, "mount", report->mount);
+	json_stretch(out, &report->total.moment);
+	json_advice(out, report);
+	json_histograms(out, &report->total);
+	json_members(out, &report->total);
+	json_timeline(out, &report->timeline);
+	fputs("}\n", out);
+}
