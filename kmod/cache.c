@@ -21,6 +21,8 @@
 #define PIECES_PER_SPAN (DLFS_SPAN_BYTES / DLFS_PIECE_BYTES)
 /* One remembered miss for this many bytes keeps chance repeats to an eighth more I/O. */
 #define BYTES_PER_RECENT_MISS SZ_128M
+#define MISSES_PER_FOLLOWER 2
+#define MOST_FOLLOWERS 7
 
 static_assert(DLFS_MAX_CHUNK_BYTES <= 1 << STRIDE_SHIFT);
 static_assert(PAGE_SIZE <= DLFS_PIECE_BYTES);
@@ -70,23 +72,27 @@ static struct memory_room measure_room(void)
 	return room;
 }
 
-/*
- * A whole chunk pays if its other samples are read before it is evicted. They are if its group
- * fits in memory, unless reclaim shows otherwise, and if the reader dwells on this chunk.
- */
-static bool whole_chunk_pays(struct dlfs_volume *volume, u32 chunk, bool was_evicted)
+static u64 group_bytes(const struct dlfs_volume *volume, u32 chunk)
 {
-	struct dlfs_cache *cache = &volume->cache;
-	u64 bytes = cache->group_bytes[le16_to_cpu(volume->directory.chunks[chunk].group)];
-	struct memory_room room = measure_room();
-	u32 *recent;
+	return volume->cache.group_bytes[le16_to_cpu(volume->directory.chunks[chunk].group)];
+}
 
-	if (bytes >> PAGE_SHIFT <= room.usable - room.usable / 4 &&
-	    (!was_evicted || room.unused > room.usable / 8))
-		return true;
-	recent = &cache->recent_misses[chunk % clamp_t(u64, bytes / BYTES_PER_RECENT_MISS, 1,
-						       DLFS_CACHE_RECENT)];
-	return xchg(recent, chunk + 1) == chunk + 1;
+/* Whether the chunk's group can stay in memory. Reclaim may already have shown otherwise. */
+static bool group_fits(const struct dlfs_volume *volume, u32 chunk, bool was_evicted)
+{
+	struct memory_room room = measure_room();
+
+	return group_bytes(volume, chunk) >> PAGE_SHIFT <= room.usable - room.usable / 4 &&
+	       (!was_evicted || room.unused > room.usable / 8);
+}
+
+/* Notes a miss, and tells whether a reader seems to dwell on this chunk. */
+static bool missed_just_now(struct dlfs_volume *volume, u32 chunk)
+{
+	u32 slots = clamp_t(u64, group_bytes(volume, chunk) / BYTES_PER_RECENT_MISS, 1,
+			    DLFS_CACHE_RECENT);
+
+	return xchg(&volume->cache.recent_misses[chunk % slots], chunk + 1) == chunk + 1;
 }
 
 /* Adds the largest folio that is easy to get, starts at `index` and has at most `pages` pages. */
@@ -100,9 +106,9 @@ static struct folio *add_folio(struct address_space *mapping, pgoff_t index, uns
 		order = min_t(unsigned int, ilog2(pages), __ffs(index | BIT(LARGEST_FOLIO_ORDER)));
 	/* Older kernels have no folio of order 1. */
 	for (; !folio && order > 1; order -= 2)
-		folio = filemap_alloc_folio(gfp & ~__GFP_DIRECT_RECLAIM, order);
+		folio = dlfs_alloc_folio(gfp & ~__GFP_DIRECT_RECLAIM, order);
 	if (!folio)
-		folio = filemap_alloc_folio(gfp, 0);
+		folio = dlfs_alloc_folio(gfp, 0);
 	if (folio && filemap_add_folio(mapping, folio, index, gfp)) {
 		folio_put(folio);
 		return NULL;
@@ -139,37 +145,81 @@ static bool is_present(struct address_space *mapping, pgoff_t index)
 	return entry && !xa_is_value(entry);
 }
 
+static void fill_range(struct dlfs_cache *cache, u32 chunk, u32 start, u32 length)
+{
+	pgoff_t index = position_of(chunk, start) >> PAGE_SHIFT;
+	pgoff_t end = DIV_ROUND_UP(position_of(chunk, start + length), PAGE_SIZE);
+
+	while (index < end) {
+		pgoff_t hole_end = index;
+
+		while (hole_end < end && !is_present(cache->inode->i_mapping, hole_end))
+			hole_end++;
+		if (hole_end > index)
+			fill_hole(cache, chunk, index, hole_end);
+		index = hole_end + 1;
+	}
+}
+
+/* The other chunks hold no sample, or a span of a long one, which has its own page cache. */
+static bool holds_short_samples(const struct dlfs_directory *directory, u32 chunk)
+{
+	u32 slot = le32_to_cpu(directory->chunks[chunk].first_slot);
+	struct dlfs_entry entry;
+
+	return slot < directory->sample_count &&
+	       !dlfs_entry_get(directory, le32_to_cpu(directory->placement[slot]), &entry) &&
+	       entry.chunk == chunk && entry.length <= DLFS_SPAN_BYTES;
+}
+
+/*
+ * A reader that keeps missing in a group that fits will want all of it, so more and more of the
+ * following chunks come along. That keeps several reads in flight for a single thread.
+ */
+static void fill_following(struct dlfs_volume *volume, u32 missed)
+{
+	const struct dlfs_directory *directory = &volume->directory;
+	struct dlfs_cache *cache = &volume->cache;
+	u32 count = min_t(u64, atomic64_inc_return(&cache->whole_misses) / MISSES_PER_FOLLOWER,
+			  MOST_FOLLOWERS);
+
+	for (u32 index = missed + 1; count && index < directory->chunk_count; index++, count--) {
+		struct dlfs_chunk chunk;
+
+		if (directory->chunks[index].group != directory->chunks[missed].group)
+			return;
+		if (!xa_load(&cache->inode->i_mapping->i_pages,
+			     position_of(index, 0) >> PAGE_SHIFT) &&
+		    holds_short_samples(directory, index) &&
+		    !dlfs_chunk_get(directory, index, &chunk))
+			fill_range(cache, index, 0, chunk.length);
+	}
+}
+
+/* A whole chunk pays only if its other samples are read before it is evicted. */
 static void start_fills(struct dlfs_volume *volume, u32 chunk_index, u32 start, u32 length,
 			unsigned int flags)
 {
 	struct address_space *mapping = volume->cache.inode->i_mapping;
 	pgoff_t index = position_of(chunk_index, start) >> PAGE_SHIFT;
 	pgoff_t end = DIV_ROUND_UP(position_of(chunk_index, start + length), PAGE_SIZE);
+	bool fits = false, whole = false;
 	struct dlfs_chunk chunk;
-	bool whole;
 
 	while (index < end && is_present(mapping, index))
 		index++;
 	if (index == end || dlfs_chunk_get(&volume->directory, chunk_index, &chunk) ||
 	    start + length > chunk.length)
 		return;
-	whole = !(flags & DLFS_READ_RANDOM) &&
-		whole_chunk_pays(volume, chunk_index,
-				 xa_is_value(xa_load(&mapping->i_pages, index)));
+	if (!(flags & DLFS_READ_RANDOM)) {
+		fits = group_fits(volume, chunk_index,
+				  xa_is_value(xa_load(&mapping->i_pages, index)));
+		whole = fits || missed_just_now(volume, chunk_index);
+	}
 	trace_dlfs_cache_miss(volume->sb->s_dev, chunk_index, start, length, whole);
-	if (whole) {
-		index = position_of(chunk_index, 0) >> PAGE_SHIFT;
-		end = DIV_ROUND_UP(position_of(chunk_index, chunk.length), PAGE_SIZE);
-	}
-	while (index < end) {
-		pgoff_t hole_end = index;
-
-		while (hole_end < end && !is_present(mapping, hole_end))
-			hole_end++;
-		if (hole_end > index)
-			fill_hole(&volume->cache, chunk_index, index, hole_end);
-		index = hole_end + 1;
-	}
+	fill_range(&volume->cache, chunk_index, whole ? 0 : start, whole ? chunk.length : length);
+	if (fits)
+		fill_following(volume, chunk_index);
 }
 
 /* Starts to bring in the pieces that hold a range of an entry. */
@@ -283,7 +333,8 @@ static size_t copy_held(const struct held_piece *held, u32 offset, u32 length, s
 	while (copied < length) {
 		u32 part = length - copied;
 		const u8 *bytes = held_bytes(held, offset + copied, &part);
-		size_t done = copy_to_iter(bytes, part, to);
+		/* The range lies within a folio, which is all that copy_to_iter() would check. */
+		size_t done = _copy_to_iter(bytes, part, to);
 
 		copied += done;
 		if (done < part)

@@ -4,6 +4,7 @@
 #define DLFS_COMPAT_H
 
 #include <linux/blkdev.h>
+#include <linux/crc32.h>
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/mm.h>
@@ -17,9 +18,10 @@
 #endif
 
 #if DLFS_KERNEL_SINCE(6, 14)
-#include <linux/crc32.h>
+#define dlfs_crc32c_by_tables crc32c /* the kernel no longer exports them */
 #else
 #include <linux/crc32c.h>
+#define dlfs_crc32c_by_tables __crc32c_le
 #endif
 
 /* Claims a block device for reading. Returns a handle for dlfs_bdev_close(), or an error. */
@@ -57,6 +59,15 @@ static inline void dlfs_bdev_close(void *handle, void *holder)
 #endif
 }
 
+static inline struct folio *dlfs_alloc_folio(gfp_t gfp, unsigned int order)
+{
+#if DLFS_KERNEL_SINCE(6, 19)
+	return filemap_alloc_folio(gfp, order, NULL);
+#else
+	return filemap_alloc_folio(gfp, order);
+#endif
+}
+
 /* Takes a locked folio out of its page cache. */
 static inline void dlfs_remove_folio(struct folio *folio)
 {
@@ -72,6 +83,15 @@ static inline void dlfs_allow_folios_up_to(struct address_space *mapping, unsign
 {
 #if DLFS_KERNEL_SINCE(6, 12)
 	mapping_set_folio_order_range(mapping, 0, order);
+#endif
+}
+
+static inline bool dlfs_inode_is_new(struct inode *inode)
+{
+#if DLFS_KERNEL_SINCE(6, 19)
+	return inode_state_read_once(inode) & I_NEW;
+#else
+	return inode->i_state & I_NEW;
 #endif
 }
 

@@ -117,6 +117,7 @@ struct dlfs_member {
 struct dlfs_cache {
 	struct inode *inode;
 	u64 *group_bytes;
+	atomic64_t whole_misses;
 	u32 recent_misses[DLFS_CACHE_RECENT]; /* chunk + 1; a hint, so unlocked */
 	atomic64_t stamps[DLFS_CACHE_STAMPS]; /* count fills, by chunk modulo their number */
 };
@@ -157,10 +158,17 @@ struct dlfs_volume {
 	struct dlfs_cache cache;
 };
 
+/* A member, and a reference to the device that it had when it was opened. */
+struct dlfs_source {
+	struct dlfs_member *member;
+	struct dlfs_device *device;
+};
+
 struct dlfs_inode {
 	union {
 		struct dlfs_view file;
 		struct dlfs_folder folder;
+		struct dlfs_source source; /* of a member file */
 	};
 	u64 verified;	      /* see cache.c */
 	bool skip_read_ahead; /* from a time-out until the next careful read */
@@ -229,12 +237,6 @@ static inline u32 dlfs_node_of(const struct inode *inode)
 	return inode->i_ino - 1;
 }
 
-/* The same function as user space has: start with 0, and pass the result back in to go on. */
-static inline u32 dlfs_crc32c(u32 checksum, const void *bytes, unsigned int length)
-{
-	return ~crc32c(~checksum, bytes, length);
-}
-
 static inline void dlfs_count(struct dlfs_volume *volume, enum dlfs_volume_counter counter, u64 n)
 {
 	this_cpu_add(volume->counters->values[counter], n);
@@ -253,6 +255,10 @@ extern struct workqueue_struct *dlfs_submit_queue; /* its work may, for any time
 __printf(2, 3) void dlfs_log(struct dlfs_volume *volume, const char *format, ...);
 __printf(2, 3) void dlfs_log_file(struct inode *inode, const char *format, ...);
 int dlfs_damaged(struct inode *inode);
+
+/* checksum.c */
+u32 dlfs_crc32c(u32 checksum, const void *bytes, unsigned int length);
+int dlfs_checksum_init(void);
 
 /* mount.c */
 int dlfs_init_fs_context(struct fs_context *fc);

@@ -44,12 +44,6 @@ static const struct file_operations directory_operations = {
 	.mmap = directory_mmap,
 };
 
-/* A member file's inode points to the member, and the file to the device that it was opened on. */
-static struct dlfs_member *member_of(struct file *file)
-{
-	return file_inode(file)->i_private;
-}
-
 struct user_read {
 	struct dlfs_read read;
 	struct dlfs_member *member;
@@ -76,13 +70,13 @@ static void end_user_read(struct dlfs_read *read)
 static void submit_user_bio(const struct iomap_iter *iter, struct bio *bio, loff_t offset)
 {
 	struct user_read *user = kzalloc(sizeof(*user), GFP_KERNEL | __GFP_NOFAIL);
-	struct file *file = iter->private;
+	const struct dlfs_source *source = &dlfs_inode_of(iter->inode)->source;
 
-	dlfs_read_init(&user->read, file->private_data);
+	dlfs_read_init(&user->read, source->device);
 	user->read.bio = bio;
 	user->read.settle = settle_user_read;
 	user->read.release = end_user_read;
-	user->member = member_of(file);
+	user->member = source->member;
 	dlfs_member_account(user->member, offset, bio->bi_iter.bi_size);
 	dlfs_read_submit(&user->read);
 	dlfs_read_put(&user->read);
@@ -91,11 +85,8 @@ static void submit_user_bio(const struct iomap_iter *iter, struct bio *bio, loff
 static int map_member(struct inode *inode, loff_t position, loff_t length, unsigned int flags,
 		      struct iomap *iomap, struct iomap *source)
 {
-	struct file *file = container_of(iomap, struct iomap_iter, iomap)->private;
-	struct dlfs_device *device = file->private_data;
-
 	iomap->type = IOMAP_MAPPED;
-	iomap->bdev = device->bdev;
+	iomap->bdev = dlfs_inode_of(inode)->source.device->bdev;
 	iomap->offset = 0;
 	iomap->addr = 0;
 	iomap->length = inode->i_size;
@@ -113,7 +104,7 @@ static const struct iomap_dio_ops member_dio_operations = {
 /* A caller that waits reads through kernel memory, so that it can time out or be killed. */
 static ssize_t read_and_wait(struct kiocb *iocb, struct iov_iter *to)
 {
-	struct file *file = iocb->ki_filp;
+	const struct dlfs_source *source = &dlfs_inode_of(file_inode(iocb->ki_filp))->source;
 	ssize_t copied = 0;
 
 	while (iov_iter_count(to)) {
@@ -122,7 +113,7 @@ static ssize_t read_and_wait(struct kiocb *iocb, struct iov_iter *to)
 		struct dlfs_read *read;
 		size_t done;
 
-		read = dlfs_member_read(member_of(file), file->private_data, iocb->ki_pos - skip,
+		read = dlfs_member_read(source->member, source->device, iocb->ki_pos - skip,
 					dlfs_round_to_block(skip + length));
 		if (IS_ERR(read))
 			return copied ?: (PTR_ERR(read) == -ETIMEDOUT ? -EIO : PTR_ERR(read));
@@ -148,7 +139,7 @@ static ssize_t member_read_iter(struct kiocb *iocb, struct iov_iter *to)
 	iov_iter_truncate(to, left);
 	if (!is_sync_kiocb(iocb))
 		result = iomap_dio_rw(iocb, to, &member_iomap_operations, &member_dio_operations, 0,
-				      iocb->ki_filp, 0);
+				      NULL, 0);
 	else
 		result = iocb->ki_flags & IOCB_NOWAIT ? -EAGAIN : read_and_wait(iocb, to);
 	iov_iter_reexpand(to, iov_iter_count(to) + beyond);
@@ -157,7 +148,7 @@ static ssize_t member_read_iter(struct kiocb *iocb, struct iov_iter *to)
 
 static int member_release(struct inode *inode, struct file *file)
 {
-	dlfs_device_put(file->private_data);
+	dlfs_device_put(dlfs_inode_of(inode)->source.device);
 	return 0;
 }
 
@@ -247,8 +238,7 @@ static long open_member(struct file *root, struct dlfs_member_request __user *ar
 		dlfs_device_put(device);
 		return PTR_ERR(file);
 	}
-	file_inode(file)->i_private = member;
-	file->private_data = device;
+	dlfs_inode_of(file_inode(file))->source = (struct dlfs_source){ member, device };
 	file->f_mode |= FMODE_LSEEK | FMODE_PREAD | FMODE_NOWAIT | FMODE_CAN_ODIRECT;
 	return install_file(file);
 }

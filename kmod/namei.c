@@ -108,7 +108,7 @@ struct inode *dlfs_iget(struct super_block *sb, u32 node)
 
 	if (!inode)
 		return ERR_PTR(-ENOMEM);
-	if (!(inode->i_state & I_NEW))
+	if (!dlfs_inode_is_new(inode))
 		return inode;
 	err = dlfs_node_is_folder(&volume->directory, node) ? folder_init(inode) :
 							      dlfs_file_init(inode);

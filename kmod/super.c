@@ -112,12 +112,11 @@ struct file_system_type dlfs_type = {
 
 static int __init dlfs_init(void)
 {
-	int err = -ENOMEM;
+	int err = dlfs_checksum_init();
 
-	if (dlfs_crc32c(0, "123456789", 9) != 0xe3069283) {
-		pr_err("dlfs: this kernel's CRC32C is not the format's\n");
-		return -EINVAL;
-	}
+	if (err)
+		return err;
+	err = -ENOMEM;
 	dlfs_codec_init();
 	inode_slab = kmem_cache_create("dlfs_inode", sizeof(struct dlfs_inode), 0,
 				       SLAB_RECLAIM_ACCOUNT | SLAB_ACCOUNT, construct_inode);

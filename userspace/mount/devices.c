@@ -93,10 +93,12 @@ int device_prepare(const char *path, struct device *device)
 
 	device->key = "member";
 	device->loop = -1;
-	if (stat(path, &status) || !realpath(path, resolved))
+	if (stat(path, &status))
 		return dlfs_fail(errno, "%s: %m", path);
 	if (!S_ISBLK(status.st_mode))
 		return attach_loop(path, device);
+	if (!realpath(path, resolved))
+		return dlfs_fail(errno, "%s: %m", path);
 	if (strlen(resolved) >= sizeof(device->path))
 		return dlfs_fail(ENAMETOOLONG, "%s: the path is too long for the kernel", path);
 	memcpy(device->path, resolved, strlen(resolved) + 1);
