@@ -64,16 +64,18 @@ uninstall: uninstall-man ## remove what `make install` put there
 	[ ! -d $(call staged,$(MODULEDIR)) ] || rmdir --ignore-fail-on-non-empty $(call staged,$(MODULEDIR))
 	$(refresh_linker)
 
+QUICK_MODULE = $(if $(QUICK),build/kmod/$(KERNEL)/dlfs.ko)
+
 setup-deb:
 	@$(SETUP) packages deb
 
 deb: | $(if $(filter test-deb,$(MAKECMDGOALS)),setup-deb) ## build Debian packages in build/deb
 	@packaging/build-debs $(VERSION) $(BUILD)/deb
 
-test-deb: deb ## install those packages in a guest, with DKMS, and mount; slow without KVM
-	@$(MAKE) -s build/kernels/$(KERNEL)/release
+test-deb: deb ## install those packages in a guest, with DKMS, and mount; QUICK=1 compiles outside
+	@$(MAKE) -s build/kernels/$(KERNEL)/release $(QUICK_MODULE)
 	cd $(BUILD)/deb && apt-get -qq -o APT::Sandbox::User="$$(id -un)" download dkms
 	scripts/vm --kernel $(KERNEL) --no-module --timeout 3600 -- \
-		tests/packaging/install-debs $(BUILD)/deb build/kernels/$(KERNEL)/kbuild
+		tests/packaging/install-debs $(BUILD)/deb build/kernels/$(KERNEL)/kbuild $(QUICK_MODULE)
 
 LINT_TARGETS += $(BUILD)/lint/packaging/completion.bash.shellcheck

@@ -149,12 +149,24 @@ COVER(char *, get_current_dir_name, void)
 	return NEXT(get_current_dir_name)();
 }
 
-COVER(char *, realpath, const char *path, char *buffer)
+COVER(char *, canonicalize_file_name, const char *path)
 {
 	struct place place;
 
 	if (locate(&place, AT_FDCWD, path, 0))
-		return give_path(&place, buffer, buffer ? PATH_MAX : 0);
+		return give_path(&place, NULL, 0);
+	return NEXT(canonicalize_file_name)(place.path);
+}
+
+/* Before glibc 2.36, NEXT() finds the oldest realpath(), which needs a buffer. */
+COVER(char *, realpath, const char *path, char *buffer)
+{
+	struct place place;
+
+	if (!buffer)
+		return cover_canonicalize_file_name(path);
+	if (locate(&place, AT_FDCWD, path, 0))
+		return give_path(&place, buffer, PATH_MAX);
 	return NEXT(realpath)(place.path, buffer);
 }
 
@@ -162,9 +174,4 @@ COVER(char *, __realpath_chk, const char *path, char *buffer, size_t room)
 {
 	return room < PATH_MAX ? NEXT(__realpath_chk)(path, buffer, room) :
 				 cover_realpath(path, buffer);
-}
-
-COVER(char *, canonicalize_file_name, const char *path)
-{
-	return cover_realpath(path, NULL);
 }

@@ -14,7 +14,14 @@ from native.system import drop_inodes, evict, output
 
 TARGET = 5
 TARGET_BYTES = 4096
-BASELINES = {"cold": "cold files", "cold, --no-cache": "cold files", "warm": "warm files"}
+BASELINES = {
+    "cold": "cold files",
+    "cold, --no-cache": "cold files",
+    "warm": "warm files",
+    "warm, outside DIR": "warm files",
+}
+# Without the right to drop all caches, the files' data is evicted and their inodes stay.
+EVICT = () if os.access("/proc/sys/vm/drop_caches", os.W_OK) else ("--evict",)
 
 
 @dataclass(frozen=True)
@@ -46,9 +53,9 @@ class DataSet:
         words = program, f"--seed={seed}", f"--list={self.home}/list", *options, self.files
         return list(map(str, words))
 
-    def under_dlfs(self, *options: str) -> list[str]:
+    def under_dlfs(self, *options: str, at: str = "files") -> list[str]:
         """The volume takes the place of the files, so the reader's command stays the same."""
-        words = self.build / "bin/dlfs", "run", *options, self.image, self.files, "--"
+        words = self.build / "bin/dlfs", "run", *options, self.image, self.home / at, "--"
         return list(map(str, words))
 
     def rate(self, command: list[str], *, with_start: bool = False) -> float:
@@ -65,6 +72,7 @@ class DataSet:
         drop_inodes()
         rates = {"cold files": self.rate(self.reader(seed, f"--threads={threads}", *EVICT))}
         rates["warm files"] = self.rate(reader)
+        rates["warm, outside DIR"] = self.rate(self.under_dlfs(at="elsewhere") + reader)
         evict(self.image)
         rates["cold"] = self.rate(self.under_dlfs() + reader, with_start=True)
         rates["warm"] = self.rate([*self.under_dlfs(), "sh", "-c", '"$@" && "$@"', "sh", *reader])
@@ -73,10 +81,6 @@ class DataSet:
         )
         rates["cold, --no-cache"] = self.rate(uncached)
         return rates
-
-
-# Without the right to drop all caches, the files' data is evicted and their inodes stay.
-EVICT = () if os.access("/proc/sys/vm/drop_caches", os.W_OK) else ("--evict",)
 
 
 def report(data: DataSet, threads: int, rounds: list[dict[str, float]]) -> bool:
