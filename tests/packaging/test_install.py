@@ -147,3 +147,10 @@ def test_completion_of_paths_in_a_volume_leaves_names_as_text(complete, pack, ma
     assert complete("dlfs", "ls", volume, "c") == ["cat/"]
     assert complete("dlfs", "cat", volume, "cat/", cwd=tmp_path) == ["cat/$(touch made) *", "cat/b"]
     assert not os.listdir(tmp_path)
+
+
+def test_debian_build_dependencies_keep_up_with_the_parts(root_dir):
+    lists = [root_dir / "libdlfs-uring/packages.txt", *root_dir.glob("userspace/*/packages.txt")]
+    needed = set(re.findall(r"\S+-dev\b", "".join(path.read_text() for path in lists)))
+    control = (root_dir / "packaging/debian/control").read_text()
+    assert needed - set(re.findall(r"[\w.+-]+", control)) == {"python3-dev"}
