@@ -2,7 +2,9 @@
 """Measures the Python loader beside C, and the PyTorch data sets beside their peers."""
 
 import argparse
+import itertools
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -52,13 +54,11 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def race(results: Results, part: str, data: DataSet, rounds: int) -> None:
+def race(part: str, data: DataSet, number: int) -> Iterator[Record]:
     """Contenders take turns within each round, so that all meet the same drift."""
-    for number in range(rounds):
-        for (name, setting), measure in CONTENDERS[part].items():
-            figures = in_child(partial(measure, data, number + 1))
-            results.records.append(Record(data.name, part, name, setting, number, figures))
-        print(f"{part}, {data.name}: round {number + 1} of {rounds}", flush=True)
+    for (name, setting), measure in CONTENDERS[part].items():
+        figures = in_child(partial(measure, data, number + 1))
+        yield Record(data.name, part, name, setting, number, figures)
 
 
 def main() -> None:
@@ -79,9 +79,10 @@ def main() -> None:
     results.machine = describe(root, ("torch", "torchvision", "lmdb", "webdataset", "array-record"))
     for part in arguments.parts:
         results.records = [record for record in results.records if record.state != part]
-        for data in sets[part]:
-            race(results, part, data, arguments.rounds)
-        results.save(stored)
+        for number, data in itertools.product(range(arguments.rounds), sets[part]):
+            print(f"{part}, {data.name}: round {number + 1} of {arguments.rounds}", flush=True)
+            results.records += race(part, data, number)
+            results.save(stored)
     text = report.markdown(results)
     (out / "results.md").write_text(text)
     print(f"\n{text}\nresults.json and results.md are in {out}")
