@@ -55,5 +55,11 @@ def test_the_module_reads_them_all(run, tmp_path):
         run("mount", "-t", "dlfs", unpack(name, tmp_path)[0], tmp_path / "mount")
         try:
             assert files_below(tmp_path / "mount") == golden.listing, name
+            if name == "fields":
+                run("mkfs.dlfs", "--from", tmp_path / "mount", tmp_path / "copy")
+                assert (
+                    Volume(tmp_path / "copy").fingerprint
+                    == Volume(tmp_path / "fields.img").fingerprint
+                )
         finally:
             run("umount", tmp_path / "mount")

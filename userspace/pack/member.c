@@ -149,7 +149,6 @@ static int find_content(const struct pack_member *member, char *content, size_t 
 		return member_fail(member, "read it");
 	}
 	probe = new_probe(member->old_fd);
-	content[0] = 0;
 	if (dlfs_has_magic(start))
 		snprintf(content, size, "a DLFS volume, \"%.63s\"", start->name);
 	else if (probe && !blkid_do_probe(probe))
@@ -208,7 +207,7 @@ static int name_new_image(struct pack_member *member)
 
 int pack_member_open(struct pack_member *member, const char *path, bool force)
 {
-	char content[128];
+	char content[128] = "";
 	int error;
 
 	*member = (struct pack_member){ .path = path, .old_fd = -1, .fd = -1 };
@@ -289,7 +288,13 @@ static int create_image(struct pack_member *member, uint32_t volume_mode)
 		member->fd = open(member->partial, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
 		member->has_partial_name = member->fd >= 0;
 	}
-	return member->fd < 0 ? member_fail(member, "create it") : 0;
+	if (member->fd < 0)
+		return member_fail(member, "create it");
+	/* So that root does not take an image from its owner by packing it again. */
+	if (member->old.st_mode && !geteuid() &&
+	    fchown(member->fd, member->old.st_uid, member->old.st_gid) && errno == EDQUOT)
+		return member_fail(member, "create it");
+	return 0;
 }
 
 static void prefer_direct_io(const struct pack_member *member)

@@ -2,8 +2,10 @@
 #include "scan.h"
 
 #include <fcntl.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
+#include "dlfs_ioctl.h"
 #include "path.h"
 #include "pattern.h"
 
@@ -85,6 +87,7 @@ static int examine_source(struct pack_source *source)
 	struct dlfs_open_options options = { .size = sizeof(options),
 					     .flags = DLFS_OPEN_BUFFERED,
 					     .backend = "pread" };
+	struct statfs file_system;
 	int missing;
 
 	if (is_standard_input(source))
@@ -101,6 +104,11 @@ static int examine_source(struct pack_source *source)
 			return error;
 		return dlfs_fail(missing, "%s: %s", source->path, strerror(missing));
 	}
+	/* A folder within a mount cannot be opened as a volume, and is read like any other. */
+	if (S_ISDIR(source->status.st_mode) && !statfs(source->path, &file_system) &&
+	    file_system.f_type == DLFS_SUPER_MAGIC &&
+	    dlfs_open(source->path, &options, &source->volume))
+		source->volume = NULL;
 	if ((S_ISREG(source->status.st_mode) || S_ISBLK(source->status.st_mode)) &&
 	    !source->was_found && is_member_file(source->path))
 		return dlfs_open(source->path, &options, &source->volume);
