@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""A second reader of the format, after docs/format.md. It can also change a volume and reseal it."""
+"""A second reader of the format, after docs/format.md. It can also change and reseal a volume."""
 
 import bisect
 import ctypes
