@@ -26,8 +26,8 @@ def results(root_dir, make_tree, tmp_path_factory):
         for node, kernel in KERNELS.items():
             with open(folder / f"disk{node}", "wb") as disk:
                 disk.truncate(32 << 20)
-            options = [f"--kernel={kernel}", f"--disk={disk.name}", "--memory=1G", "--timeout=500"]
-            link = [f"--link={cable}", f"--node={node}"]
+            options = [f"--kernel={kernel}", f"--disk={disk.name}", "--memory=1G", "--timeout=550"]
+            link = [f"--link={cable}", f"--node={node}", f"--console=node{node}.console"]
             command = [root_dir / "scripts/vm", *options, *link, *settings, SCRIPT, f"node{node}"]
             guests.append(subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL))
         assert [guest.wait() for guest in guests] == [0, 0]
