@@ -8,7 +8,16 @@ import struct
 from pathlib import Path
 
 import pytest
-from cluster_lab import ADDRESS, NVMET, bytes_read_from, devices_of, fabric_state, opened, read_tree, settles
+from cluster_lab import (
+    ADDRESS,
+    NVMET,
+    bytes_read_from,
+    devices_of,
+    fabric_state,
+    opened,
+    read_tree,
+    settles,
+)
 
 pytestmark = pytest.mark.guest
 

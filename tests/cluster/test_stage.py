@@ -37,7 +37,7 @@ def joined(paths):
     ("ranks", "members", "options"),
     [
         (1, 1, []),
-        (3, 3, ["--replicas", 2, "--replicas", "val=all"]),
+        (16, 16, ["--replicas", 2, "--replicas", "val=all"]),
         (5, 2, ["--compress", "zstd"]),
     ],
     ids=["alone", "replicas", "clients-and-compression"],

@@ -41,12 +41,12 @@ def stage_command(ranks, images, *words):
     return [*MPIRUN, "-n", str(ranks), "dlfs-stage", "--device", devices, *map(str, words)]
 
 
-def test_sixteen_ranks_stage_mount_and_tear_down(run, source, tmp_path):
-    images = [tmp_path / f"{index}.img" for index in range(16)]
+def test_ranks_of_one_host_stage_mount_and_tear_down(run, source, tmp_path):
+    images = [tmp_path / f"{index}.img" for index in range(3)]
     mount = ["--mount", "/mnt/new/folder"]
-    command = stage_command(16, images, "--from", source, "--replicas", 2, *mount)
+    command = stage_command(3, images, "--from", source, "--replicas", 2, *mount)
     try:
-        assert "16 members shared over RDMA" in run(*command, env=MPI_ENVIRONMENT).stdout
+        assert "3 members shared over RDMA" in run(*command, env=MPI_ENVIRONMENT).stdout
         assert read_tree(mount[1]) == read_tree(source)
     finally:
         run("dlfs-stage", "--teardown", *mount, env=MPI_ENVIRONMENT)
