@@ -8,7 +8,7 @@ import time
 
 import capi
 import pytest
-from libtest import KIB, MIB, corrupt, eventually
+from libtest import KIB, MIB, corrupt, eventually, fails
 
 DELAY_US = 20_000
 
@@ -129,12 +129,15 @@ def test_a_member_with_errors_is_named(advice, faulty, dataset, mirrored):
         faulty.fault(mirrored.images[1], "error", errno.EIO)
         volume.select().order()
 
+    def read_damaged_sample(volume):
+        with fails(errno.EIO):
+            volume.pread(0, 9)
+
     text = advice(mirrored, fail_second_member, delays=[])["member-errors"]
     assert re.match(r"Member 1 \(.*member1.img\) had \d+ I/O errors.*its link", text)
     damaged = dataset({"a": 999})
     corrupt(damaged.image, damaged.samples[0])
-    found = advice(damaged, lambda volume: pytest.raises(capi.Error, volume.pread, 0, 9))
-    assert "fsck.dlfs" in found["member-errors"]
+    assert "fsck.dlfs" in advice(damaged, read_damaged_sample)["member-errors"]
 
 
 def test_healthy_members_are_not(advice, mirrored):

@@ -15,7 +15,7 @@ def profile(run):
 
 
 def test_a_commands_processes_are_one_job(profile, mixed, tmp_path):
-    ranks = 'for rank in 0 1 2; do "$0" read --json "$1" --tail uneven --world 3 --rank $rank & done; wait'
+    ranks = 'for r in 0 1 2; do "$0" read --json "$1" --tail uneven --world 3 --rank $r & done; wait'
     outputs = ["--json", "p.json", "--perfetto", "p.trace", "--tensorboard", "runs/p"]
     result = profile(*outputs, "--", "sh", "-c", ranks, DLFS, mixed.image, cwd=tmp_path)
     report = json.loads((tmp_path / "p.json").read_text())
@@ -48,7 +48,7 @@ def test_an_unmodified_program_under_the_preload(profile, mixed, tmp_path):
 
 
 def test_live_rates_of_a_running_job_until_it_is_interrupted(profile, mixed, tmp_path):
-    code = "volume = lib.open(args[0]); print(flush=True)\nwhile True: volume.read_many([1, 2]).close()"
+    code = "volume = lib.open(args[0]); print(flush=True)\nwhile True: volume.pread(0, 9)"
     # In a job of its own, which an outer profile gives it.
     reader = [DLFS, "profile", "-q", "--", *python_command(code, mixed.image)]
     with running(reader) as job:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""The summary, and the files for Perfetto and TensorBoard as their own Python packages read them."""
+"""The summary, and the files for Perfetto and TensorBoard as their own packages read them."""
 
 import errno
 import locale
