@@ -87,6 +87,18 @@ static const char *find_cached(const struct dlfs_volume *volume, uint32_t index)
 	return dlfs_cache_find(volume->cache, &entry);
 }
 
+/*
+ * For over 2 KiB glibc uses `rep movsb`, which on AMD's Zen is 25 times slower if the target lies 1
+ * to 31 bytes further into its page than the source. That is where malloc() puts a large buffer.
+ */
+static void copy_out(char *out, const char *from, size_t length)
+{
+	size_t step = ((uintptr_t)out - (uintptr_t)from - 1) % 4096 < 31 ? 2048 : length;
+
+	for (size_t done = 0; done < length; done += step)
+		memcpy(out + done, from + done, MIN(step, length - done));
+}
+
 static int read_entry(struct dlfs_volume *volume, const struct dlfs_run *run, char *out,
 		      uint64_t length)
 {
@@ -95,7 +107,7 @@ static int read_entry(struct dlfs_volume *volume, const struct dlfs_run *run, ch
 	int error;
 
 	if (cached) {
-		memcpy(out, cached + run->offset, length);
+		copy_out(out, cached + run->offset, length);
 		if (dlfs_is_profiled())
 			dlfs_profile_cache_hit();
 		return 0;
@@ -104,7 +116,7 @@ static int read_entry(struct dlfs_volume *volume, const struct dlfs_run *run, ch
 	if (!error)
 		error = dlfs_engine_run(volume, fetch);
 	if (!error)
-		memcpy(out, dlfs_delivery_bytes(fetch, fetch->deliveries), length);
+		copy_out(out, dlfs_delivery_bytes(fetch, fetch->deliveries), length);
 	dlfs_fetch_free(fetch);
 	return error;
 }

@@ -104,7 +104,7 @@ def main() -> None:
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--folder", type=Path, help="for the data (BUILD/bench-preload)")
     parser.add_argument("--sizes", type=int, nargs="+", default=[512, 4096, 110_000])
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 8])
+    parser.add_argument("--threads", type=int, nargs="+", default=[1])
     parser.add_argument("--count", type=int, default=40_000, help="samples, up to 500 MB of them")
     parser.add_argument("--rounds", type=int, default=3, help="0 only makes the data")
     parser.add_argument("--keep", action="store_true", help="keep the data for the next run")
