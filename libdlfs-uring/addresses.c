@@ -50,7 +50,7 @@ static int add(struct dlfs_addresses *found, const struct dlfs_backend *backend,
 
 static bool has_gap(const struct dlfs_member_list *list)
 {
-	for (uint32_t index = 0; index < list->count; index++)
+	for (uint32_t index = 0; list->paths && index < list->count; index++)
 		if (!list->paths[index])
 			return true;
 	return false;

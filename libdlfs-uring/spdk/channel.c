@@ -238,7 +238,8 @@ static int drive(struct channel *channel)
 	int error;
 
 	if (!nvme)
-		return dlfs_now_ns() > controller->lost_at_ns + RECONNECT_PATIENCE_NS ? -ENOLINK : 0;
+		return dlfs_now_ns() > controller->lost_at_ns + RECONNECT_PATIENCE_NS ? -ENOLINK :
+											0;
 	if (controller->is_broken)
 		return 0;
 	error = channel->pair ? 0 : make_pair(channel, nvme);

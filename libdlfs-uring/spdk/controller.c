@@ -51,8 +51,8 @@ void controller_break(struct controller *controller)
 	pthread_mutex_unlock(&lock);
 }
 
-static void on_timeout(void *controller, struct spdk_nvme_ctrlr *nvme,
-		       struct spdk_nvme_qpair *pair, uint16_t command)
+static void on_timeout(void *controller, struct spdk_nvme_ctrlr *nvme, struct spdk_nvme_qpair *pair,
+		       uint16_t command)
 {
 	(void)nvme, (void)pair, (void)command;
 	controller_break(controller);
@@ -99,12 +99,8 @@ static void try_to_connect(struct controller *controller)
 	pthread_mutex_unlock(&lock);
 }
 
-static void disconnect(struct controller *controller)
+static void disconnect(struct controller *controller, struct spdk_nvme_ctrlr *nvme)
 {
-	struct spdk_nvme_ctrlr *nvme = controller->nvme;
-
-	controller->lost_at_ns = dlfs_now_ns();
-	controller->nvme = NULL;
 	channels_disconnect(controller);
 	/* Or else SPDK waits for a silent target to confirm its shutdown. */
 	if (controller->is_broken)
@@ -119,20 +115,27 @@ static void *keep(void *context)
 	pthread_setname_np(pthread_self(), "dlfs-spdk");
 	pthread_mutex_lock(&lock);
 	while (controller->users || controller->nvme) {
-		bool is_used = controller->users, is_ending = false;
+		struct spdk_nvme_ctrlr *nvme = controller->nvme;
+		bool is_ending = nvme && (!controller->users || controller->is_broken);
 
+		/* Under the lock, so that a new user waits for the next connection. */
+		if (is_ending) {
+			controller->lost_at_ns = dlfs_now_ns();
+			controller->nvme = NULL;
+		}
 		pthread_mutex_unlock(&lock);
-		if (!controller->nvme)
+		if (!nvme)
 			try_to_connect(controller);
-		else if ((is_ending = !is_used || controller->is_broken))
-			disconnect(controller);
-		else if (spdk_nvme_ctrlr_process_admin_completions(controller->nvme) < 0)
+		else if (is_ending)
+			disconnect(controller, nvme);
+		else if (spdk_nvme_ctrlr_process_admin_completions(nvme) < 0)
 			controller->is_broken = true;
 		pthread_mutex_lock(&lock);
 		if (controller->users && !is_ending && !controller->is_broken)
 			dlfs_condition_wait(&controller->wake, &lock,
-					    dlfs_now_ns() + (controller->nvme ? KEEP_INTERVAL_NS :
-										RECONNECT_DELAY_NS));
+					    dlfs_now_ns() + (controller->nvme ?
+								     KEEP_INTERVAL_NS :
+								     RECONNECT_DELAY_NS));
 	}
 	LIST_REMOVE(controller, link);
 	pthread_cond_broadcast(&changed);

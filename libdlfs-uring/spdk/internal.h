@@ -55,7 +55,7 @@ struct controller {
 };
 
 /* Shares a connection that exists, or waits for one attempt to make it. */
-int controller_get(const struct spdk_nvme_transport_id *transport, struct controller **controller);
+int controller_get(const struct spdk_nvme_transport_id *transport, struct controller **found);
 void controller_put(struct controller *controller);
 /* Asks the keeper to drop the connection and make a new one. */
 void controller_break(struct controller *controller);
@@ -69,7 +69,8 @@ struct namespace_identity {
 	uint32_t block_bytes;
 };
 
-struct namespace {
+struct namespace
+{
 	struct controller *controller;
 	uint32_t id;
 	struct namespace_identity identity;
