@@ -1,0 +1,1 @@
+"""Kernel or user-level disaggregation: the same samples through each path to the same target."""

@@ -1,0 +1,231 @@
+"""Runs one contender at one point, and gives its figures."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from compare import plan, spdk_target
+from compare.beds import Served
+from compare.data import MPI_ENVIRONMENT
+from compare.plan import Plan, Point
+from compare.tools import (
+    BUILD,
+    READER,
+    ROOT,
+    CompareError,
+    UnavailableError,
+    drop_caches,
+    need,
+    output,
+    redis_program,
+)
+
+Figures = dict[str, Any]
+FILE_SYSTEM_OF = {plan.POSIX: "dlfs", plan.XFS: "xfs", plan.EROFS: "erofs"}
+LOCAL = (plan.LOCAL, plan.LOCAL_THREADS)
+POLLERS = (plan.SPDK, plan.SINGLE_SPDK)
+
+
+def takes_part(contender: str, served: Served) -> bool:
+    if contender in LOCAL:
+        return served.local_device is not None
+    if contender == plan.IMAGE:
+        return not served.devices
+    return bool(served.devices) or contender in (*POLLERS, plan.REDIS)
+
+
+def device_counts(devices: Sequence[Path]) -> tuple[int, int]:
+    """Commands and bytes. With multipath, they are counted on the hidden devices of the paths."""
+    commands = sectors = 0
+    for device in devices:
+        paths = list(Path("/sys/block").glob(re.sub(r"(n\d+)$", r"c*\1", device.name)))
+        for path in paths or [Path("/sys/block", device.name)]:
+            fields = (path / "stat").read_text().split()
+            commands, sectors = commands + int(fields[0]), sectors + int(fields[2])
+    return commands, sectors * 512
+
+
+class Runners:
+    """The contenders of one served volume. A reader lives on from point to point."""
+
+    def __init__(self, served: Served, settings: Plan) -> None:
+        self.served, self.settings = served, settings
+        self._readers: dict[tuple[str, str], subprocess.Popen[str]] = {}
+        self._redis_port = ""
+        self._warm_folders: set[str] = set()
+
+    def _start_redis(self) -> str:
+        port = spdk_target.free_port()
+        folder = self.served.cleanup.enter_context(tempfile.TemporaryDirectory())
+        options = ["--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", folder]
+        server = subprocess.Popen(
+            ["redis-server", *options], executable=redis_program(), stdout=subprocess.DEVNULL
+        )
+        self.served.cleanup.callback(server.wait)
+        self.served.cleanup.callback(server.kill)
+        while server.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.05)
+        with self.served.volume.manifest.with_name("redis").open("rb") as commands:
+            load = [need("redis-cli"), "-h", "127.0.0.1", "-p", str(port), "--pipe"]
+            if subprocess.run(load, stdin=commands, capture_output=True, check=False).returncode:
+                raise CompareError("Redis did not take the samples")
+        return str(port)
+
+    def _place(self, contender: str) -> str:
+        if contender in POLLERS:
+            return self.served.spdk_source()
+        if contender == plan.IMAGE:
+            return ",".join(map(str, self.served.volume.images))
+        if contender == plan.REDIS:
+            self._redis_port = self._redis_port or self._start_redis()
+            return self._redis_port
+        if contender in (plan.MOUNT, plan.SINGLE_MOUNT):
+            return str(self.served.mount("dlfs"))
+        return str(self.served.mount(FILE_SYSTEM_OF.get(contender, "ext4"), contender in LOCAL))
+
+    def _ask(self, way: str, place: str, request: Sequence[object]) -> Figures:
+        if (way, place) not in self._readers:
+            program = [sys.executable, "-m", "compare.through_tensorflow"]
+            command = program if way == "tensorflow" else [str(READER), way]
+            command += [place, str(self.served.volume.manifest)]
+            pipe = subprocess.PIPE
+            started = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+            self._readers[way, place] = self.served.cleanup.enter_context(started)
+        reader = self._readers[way, place]
+        print(*request, file=reader.stdin, flush=True)
+        assert reader.stdout
+        if not (line := reader.stdout.readline()):
+            raise CompareError(f"the {way} reader of {place} failed")
+        figures: Figures = json.loads(line)
+        return figures
+
+    def _read(self, contender: str, point: Point, seed: int, counts_calls: bool) -> Figures:
+        ways = {plan.SINGLE_MOUNT: "single", plan.SINGLE_SPDK: "single", plan.REDIS: "redis"}
+        way = "loader" if contender in plan.LIBRARY else ways.get(contender, "posix")
+        if point.operation == "tensorflow":
+            if not find_spec("tensorflow"):
+                raise UnavailableError("TensorFlow is not installed")
+            way = "tensorflow"
+        threads = 16 if contender in (plan.EXT4_THREADS, plan.LOCAL_THREADS) else point.cores or 1
+        # Without read-ahead a batch only groups samples for the clock, and must not outlast a run.
+        batch = min(point.batch, 16) if way in ("posix", "single") else point.batch
+        request = [
+            point.folder or point.size,
+            int(point.is_exact),
+            batch,
+            point.depth,
+            point.window,
+        ]
+        request += [threads, point.cores, point.shares, point.compute_us]
+        place, total = self._place(contender), Figures()
+        run_ms = max(1, self.settings.run_ms // 4) if counts_calls else self.settings.run_ms
+        while total.get("seconds", 0) * 1000 < run_ms:
+            if way == "posix":
+                drop_caches()
+            tail = [seed, run_ms, int(counts_calls)]
+            for name, value in self._ask(way, place, [*request, *tail]).items():
+                total[name] = total[name] + value if name in total else value
+            seed += 1000
+        return total
+
+    def _fio(self, job: str, **variables: object) -> Figures:
+        environment = {name: str(value) for name, value in variables.items()}
+        environment["RUNTIME"] = f"{max(self.settings.run_ms, 250)}ms"
+        environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"
+        options = ["--readonly", "--thread", "--output-format=json", "--disk_util=0"]
+        options += ["--clocksource=clock_gettime"]
+        if self.served.volume.parts and "DEVICE" in variables:
+            options.append(f"--size={self.served.volume.parts[0][1]}")
+        text = output(need("fio"), *options, ROOT / f"fio-jobs/{job}.fio", env=environment)
+        result = json.loads(text[text.index("{") :])["jobs"][0]
+        seconds = max(result["read"]["runtime"], 1) / 1000
+        return {
+            "seconds": seconds,
+            "cpu_seconds": (result["usr_cpu"] + result["sys_cpu"]) / 100 * seconds,
+            "samples": result["read"]["total_ios"],
+            "bytes": result["read"]["io_bytes"],
+        }
+
+    def _raw(self, contender: str, point: Point) -> Figures:
+        device = self.served.devices[0]
+        if contender == plan.RAW_CHUNKS:
+            figures = self._fio("device-limit", DEVICE=device)
+            return figures | {"samples": figures["bytes"] / point.size}
+        block = int(Path("/sys/block", device.name, "queue/logical_block_size").read_text())
+        figures = self._fio("device-samples", DEVICE=device, SAMPLE_SIZE=max(point.size, block))
+        return figures | {"bytes": figures["samples"] * point.size}
+
+    def _metadata(self, contender: str, point: Point) -> Figures:
+        folder = f"{self._place(contender)}/{point.size}"
+        if point.operation == "open" and folder not in self._warm_folders:
+            self._warm_folders.add(folder)
+            self._fio("files-open", FOLDER=folder)
+        figures = self._fio(f"files-{point.operation}", FOLDER=folder)
+        if figures["samples"] != self.settings.data.count(point.size):
+            raise CompareError(f"fio found {figures['samples']} files in {folder}")
+        return figures | {"bytes": 0}
+
+    def _mdtest(self, contender: str, point: Point) -> list[Figures]:
+        command = self.settings.data.mdtest(point.size, Path(self._place(contender)))
+        shim = ("-x", f"LD_PRELOAD={BUILD}/tools/compare-read-only.so")
+        phases = ("-T", "-E", "-e", point.size, "-X")
+        drop_caches()
+        text = output(command[0], *shim, *command[1:], *phases, env=MPI_ENVIRONMENT)
+        files = re.search(r"tasks, (\d+) files", text)
+        rates = re.findall(r"File (stat|read) +([\d.]+)", text)
+        if "ERROR" in text or not files or len(rates) != 2:
+            raise CompareError(f"mdtest on {contender} failed:\n{text}")
+        return [
+            {
+                "label": f"{phase} {point.label}",
+                "samples": int(files[1]),
+                "bytes": int(files[1]) * point.size * (phase == "read"),
+                "seconds": int(files[1]) / float(rate),
+            }
+            for phase, rate in rates
+        ]
+
+    def _counted(self, contender: str, work: Callable[[], Figures]) -> Figures:
+        """SPDK's reads pass no block layer, so they keep the library's own count."""
+        local = [self.served.local_device] if self.served.local_device else []
+        devices = local if contender in LOCAL else self.served.devices
+        if contender in (*POLLERS, plan.REDIS) or not devices:
+            return work()
+        before, figures, after = device_counts(devices), work(), device_counts(devices)
+        return figures | {"commands": after[0] - before[0], "device_bytes": after[1] - before[1]}
+
+    def is_contended(self, contender: str, point: Point) -> bool:
+        """A loader's poller and its consumer each want a core, and so does a target nearby."""
+        threads = (point.cores or 1) * (2 if contender == plan.SPDK else 1)
+        spare = len(os.sched_getaffinity(0)) - self.served.shares_machine_with_target
+        return contender in POLLERS and threads > min(point.cores or spare, spare)
+
+    def run(self, contender: str, point: Point, seed: int, counts_calls: bool) -> list[Figures]:
+        """Round 0 is not timed, so what is not the suite's own reader has no use for it."""
+        is_raw = contender in (plan.RAW_CHUNKS, plan.RAW_SAMPLES)
+        if point.operation == "mdtest":
+            return [] if counts_calls else self._mdtest(contender, point)
+        if point.operation in ("stat", "open"):
+            return [] if counts_calls else [self._metadata(contender, point)]
+        if is_raw:
+            return (
+                []
+                if counts_calls
+                else [self._counted(contender, lambda: self._raw(contender, point))]
+            )
+        self._place(contender)
+        if counts_calls and contender in (*plan.LIBRARY, *POLLERS):
+            self._read(contender, point, seed, counts_calls=False)
+        return [self._counted(contender, lambda: self._read(contender, point, seed, counts_calls))]

@@ -1,0 +1,138 @@
+"""Runs SPDK's own NVMe-oF target from the user's installation."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+NQN = "nqn.2025-01.dlfs:spdk"
+START_SECONDS = 120
+
+
+def find_program() -> str | None:
+    folders = [os.environ["PATH"]]
+    if prefix := os.environ.get("SPDK_DIR"):
+        folders[:0] = [f"{prefix}/bin", f"{prefix}/build/bin"]
+    return shutil.which("nvmf_tgt", path=":".join(folders))
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def _call(method: str, **parameters: object) -> dict[str, Any]:
+    return {"method": method, "params": parameters}
+
+
+class SpdkTarget:
+    """Exports each file or device read-only, as namespace 1 of a subsystem of its own."""
+
+    def __init__(
+        self,
+        backing: Sequence[Path],
+        transport: str = "tcp",
+        host: str = "127.0.0.1",
+        port: int | None = None,
+        block_bytes: int = 512,
+        polls: bool = True,
+    ) -> None:
+        self.backing, self.transport, self.host = list(backing), transport, host
+        self.port = port or free_port()
+        self.block_bytes, self.polls = block_bytes, polls
+        self.cpu = max(os.sched_getaffinity(0))
+        self._process: subprocess.Popen[bytes] | None = None
+
+    @property
+    def addresses(self) -> list[str]:
+        prefix = f"nvme+{self.transport}://{self.host}:{self.port}/{NQN}"
+        return [f"{prefix}{index}/1" for index in range(len(self.backing))]
+
+    def _configuration(self) -> dict[str, Any]:
+        # Commands of 1 MiB, as the kernel's target takes, and pools that fit a small heap.
+        limits = {"max_io_size": 1 << 20, "max_queue_depth": 128, "max_io_qpairs_per_ctrlr": 32}
+        pools = {"num_shared_buffers": 512, "buf_cache_size": 32, "in_capsule_data_size": 4096}
+        extra = {"max_srq_depth": 512} if self.transport == "rdma" else {}
+        listener = {"trtype": self.transport, "traddr": self.host, "trsvcid": str(self.port)}
+        disks, exports = [], [_call("nvmf_create_transport", **limits, **pools, **extra)]
+        exports[0]["params"]["trtype"] = self.transport
+        for index, path in enumerate(self.backing):
+            name, nqn = f"disk{index}", f"{NQN}{index}"
+            disk = {"name": name, "filename": str(path), "block_size": self.block_bytes}
+            namespace = {"bdev_name": name, "uuid": str(uuid.uuid5(uuid.NAMESPACE_URL, str(path)))}
+            disks.append(_call("bdev_aio_create", **disk, readonly=True))
+            exports += [
+                _call("nvmf_create_subsystem", nqn=nqn, allow_any_host=True),
+                _call("nvmf_subsystem_add_ns", nqn=nqn, namespace=namespace),
+                _call("nvmf_subsystem_add_listener", nqn=nqn, listen_address=listener),
+            ]
+        sections = {
+            "iobuf": [_call("iobuf_set_options", small_pool_count=2048, large_pool_count=768)],
+            "bdev": [_call("bdev_set_options", bdev_io_pool_size=4096), *disks],
+            "nvmf": exports,
+        }
+        return {"subsystems": [{"subsystem": k, "config": v} for k, v in sections.items()]}
+
+    def start(self) -> None:
+        program = find_program()
+        if not program:
+            raise FileNotFoundError("nvmf_tgt is neither on PATH nor under SPDK_DIR")
+        self._folder = tempfile.TemporaryDirectory(prefix="dlfs-spdk-")
+        folder = Path(self._folder.name)
+        (folder / "target.json").write_text(json.dumps(self._configuration()))
+        command = [program, "--no-huge", "--no-pci", "--mem-size=384", "--disable-cpumask-locks"]
+        command += [f"--cpumask=[{self.cpu}]", f"--rpc-socket={folder}/rpc"]
+        command += ["--num-trace-entries=0", f"--json={folder}/target.json"]
+        command += [] if self.polls else ["--interrupt-mode"]
+        environment = {**os.environ, "RUNTIME_DIRECTORY": str(folder)}
+        with (folder / "log").open("wb") as log:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment
+            )
+        deadline = time.monotonic() + START_SECONDS
+        while not self._is_listening(folder / "rpc"):
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                complaint = (folder / "log").read_text(errors="replace")[-2000:]
+                self.stop()
+                raise ChildProcessError(f"nvmf_tgt did not start:\n{complaint}")
+            time.sleep(0.05)
+
+    def _is_listening(self, rpc: Path) -> bool:
+        last = {"nqn": f"{NQN}{len(self.backing) - 1}"}
+        request = {"jsonrpc": "2.0", "id": 1, **_call("nvmf_subsystem_get_listeners", **last)}
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(5)
+            try:
+                connection.connect(str(rpc))
+                connection.sendall(json.dumps(request).encode())
+                return b"trsvcid" in connection.recv(65536)
+            except OSError:
+                return False
+
+    def send(self, number: signal.Signals) -> None:
+        assert self._process
+        self._process.send_signal(number)
+
+    def stop(self) -> None:
+        """As a crash would: it has nothing to write back."""
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+            self._folder.cleanup()
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
