@@ -31,7 +31,9 @@ def free_port() -> int:
 
 
 def _call(method: str, **parameters: object) -> dict[str, Any]:
-    return {"method": method, "params": parameters}
+    return {"jsonrpc": "2.0", "id": 1, "method": method} | (
+        {"params": parameters} if parameters else {}
+    )
 
 
 class SpdkTarget:
@@ -57,7 +59,7 @@ class SpdkTarget:
         prefix = f"nvme+{self.transport}://{self.host}:{self.port}/{NQN}"
         return [f"{prefix}{index}/1" for index in range(len(self.backing))]
 
-    def _configuration(self) -> dict[str, Any]:
+    def _calls(self) -> list[dict[str, Any]]:
         # Commands of 1 MiB, as the kernel's target takes, and pools that fit a small heap.
         limits = {"max_io_size": 1 << 20, "max_queue_depth": 128, "max_io_qpairs_per_ctrlr": 32}
         pools = {"num_shared_buffers": 512, "buf_cache_size": 32, "in_capsule_data_size": 4096}
@@ -75,12 +77,13 @@ class SpdkTarget:
                 _call("nvmf_subsystem_add_ns", nqn=nqn, namespace=namespace),
                 _call("nvmf_subsystem_add_listener", nqn=nqn, listen_address=listener),
             ]
-        sections = {
-            "iobuf": [_call("iobuf_set_options", small_pool_count=2048, large_pool_count=768)],
-            "bdev": [_call("bdev_set_options", bdev_io_pool_size=4096), *disks],
-            "nvmf": exports,
-        }
-        return {"subsystems": [{"subsystem": k, "config": v} for k, v in sections.items()]}
+        return [
+            _call("iobuf_set_options", small_pool_count=2048, large_pool_count=768),
+            _call("bdev_set_options", bdev_io_pool_size=4096),
+            _call("framework_start_init"),
+            *disks,
+            *exports,
+        ]
 
     def start(self) -> None:
         program = find_program()
@@ -88,35 +91,35 @@ class SpdkTarget:
             raise FileNotFoundError("nvmf_tgt is neither on PATH nor under SPDK_DIR")
         self._folder = tempfile.TemporaryDirectory(prefix="dlfs-spdk-")
         folder = Path(self._folder.name)
-        (folder / "target.json").write_text(json.dumps(self._configuration()))
         command = [program, "--no-huge", "--no-pci", "--mem-size=384", "--disable-cpumask-locks"]
         command += [f"--cpumask=[{self.cpu}]", f"--rpc-socket={folder}/rpc"]
-        command += ["--num-trace-entries=0", f"--json={folder}/target.json"]
+        command += ["--num-trace-entries=0", "--wait-for-rpc"]
         command += [] if self.polls else ["--interrupt-mode"]
         environment = {**os.environ, "RUNTIME_DIRECTORY": str(folder)}
         with (folder / "log").open("wb") as log:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment
             )
-        deadline = time.monotonic() + START_SECONDS
-        while not self._is_listening(folder / "rpc"):
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                complaint = (folder / "log").read_text(errors="replace")[-2000:]
-                self.stop()
-                raise ChildProcessError(f"nvmf_tgt did not start:\n{complaint}")
-            time.sleep(0.05)
+        try:
+            self._configure(self._process, folder / "rpc")
+        except OSError as error:
+            complaint = (folder / "log").read_text(errors="replace")[-2000:]
+            self.stop()
+            raise ChildProcessError(f"nvmf_tgt did not start: {error}\n{complaint}") from error
 
-    def _is_listening(self, rpc: Path) -> bool:
-        last = {"nqn": f"{NQN}{len(self.backing) - 1}"}
-        request = {"jsonrpc": "2.0", "id": 1, **_call("nvmf_subsystem_get_listeners", **last)}
+    def _configure(self, process: subprocess.Popen[bytes], rpc: Path) -> None:
+        deadline = time.monotonic() + START_SECONDS
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.settimeout(5)
-            try:
-                connection.connect(str(rpc))
-                connection.sendall(json.dumps(request).encode())
-                return b"trsvcid" in connection.recv(65536)
-            except OSError:
-                return False
+            while connection.connect_ex(str(rpc)):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise ConnectionError("it takes no commands")
+                time.sleep(0.02)
+            connection.settimeout(START_SECONDS)
+            with connection.makefile("rb") as answers:
+                for call in self._calls():
+                    connection.sendall(json.dumps(call).encode())
+                    if b'"result"' not in (answer := answers.readline()):
+                        raise ConnectionError(f"{call['method']}: {answer.decode()}")
 
     def send(self, number: signal.Signals) -> None:
         assert self._process
