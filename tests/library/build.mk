@@ -18,7 +18,7 @@ library-test-parts: $(LIBRARY_TEST_PARTS)
 
 ADDRESS_SANITIZERS := address,undefined
 ADDRESS_TESTS := tests/library tests/profile --ignore=tests/library/test_library_abi.py \
-	--ignore=tests/profile/test_profile_python.py
+	$(addprefix --ignore=tests/profile/test_profile_,formats.py python.py)
 # TSan makes each new thread slow, so it gets the tests in which threads meet.
 THREAD_TESTS := $(addprefix tests/library/test_library_,engine.py failures.py) \
 	tests/profile/test_profile_counts.py

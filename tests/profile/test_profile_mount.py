@@ -17,7 +17,7 @@ DELAY_MS = 40
 
 @pytest.fixture(scope="module")
 def data(dataset):
-    return dataset({f"{number:02}": size for number, size in enumerate(SIZES)})
+    return dataset({f"{number:02}": b"\n" * size for number, size in enumerate(SIZES)})
 
 
 @pytest.fixture(scope="module")
