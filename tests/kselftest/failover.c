@@ -131,7 +131,7 @@ FIXTURE_SETUP(layers)
 		must(shell("dmsetup create %d-%u --readonly --table '0 %zu linear %s 0'",
 			   self->owner, index, images[index].size / 512,
 			   images[index].device.path) == 0);
-	must(mount_options("member=/dev/mapper/%d-0,remote=/dev/mapper/%d-1,timeout=1", self->owner,
+	must(mount_options("member=/dev/mapper/%d-0,remote=/dev/mapper/%d-1,timeout=2", self->owner,
 			   self->owner) == 0);
 }
 

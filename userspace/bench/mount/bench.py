@@ -41,7 +41,8 @@ def main() -> int:
     if options.prepare:
         return 0
 
-    command = [ROOT / "scripts/vm", "--kernel", options.kernel, "--cpus", str(options.cpus)]
+    command: list[str | Path] = [ROOT / "scripts/vm", "--kernel", options.kernel]
+    command += ["--cpus", str(options.cpus)]
     command += [f"--disk={disk}" for disk in disks]
     command += ["--", "python3", "-B", HERE / "guest.py", options.transport, str(options.rounds)]
     guest = subprocess.run([*command, *cases], stdout=subprocess.PIPE, text=True, check=False)

@@ -115,7 +115,7 @@ def measure_library(data: DataSet, device: str, seed: int) -> None:
     handoffs = TRACING / "events/io_uring/io_uring_queue_async_work/enable"
     contenders = [("mount", str(MOUNT)), ("device", device)]
     with mounted("dlfs", device):
-        for name, volume in contenders if seed % 2 else reversed(contenders):
+        for name, volume in contenders[:: 1 if seed % 2 else -1]:
             (TRACING / "trace").write_text("")
             handoffs.write_text("1")
             figures = counted(device, partial(read_epoch, volume, seed))

@@ -113,7 +113,9 @@ def markdown(header: list[str], rows: list[list[str]]) -> str:
 def measurement_table(results: Results) -> str:
     rows = []
     for (case, data), runs in results.rounds.items():
-        for name, rounds in runs.items() if case != "silence" else ():
+        if case == "silence":
+            continue
+        for name, rounds in runs.items():
             has_mount = "mount_seconds" in rounds[0]
             rows.append(
                 [
