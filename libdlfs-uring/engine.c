@@ -246,6 +246,16 @@ static void dispatch(struct dlfs_engine *engine)
 	}
 }
 
+bool dlfs_engine_prepare(struct dlfs_engine *engine, const struct dlfs_fetch *fetch)
+{
+	if (LIST_EMPTY(&engine->fetches) ||
+	    !dlfs_pool_should_grow(engine->pool, fetch->buffer_bytes))
+		return true;
+	/* Verifying comes first: it may free a region. */
+	return TAILQ_EMPTY(&engine->unverified) &&
+	       !dlfs_pool_grow(engine->pool, fetch->buffer_bytes);
+}
+
 void dlfs_engine_start(struct dlfs_engine *engine, struct dlfs_fetch *fetch)
 {
 	engine->now_ns = fetch->started_ns = dlfs_now_ns();

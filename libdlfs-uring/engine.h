@@ -27,6 +27,9 @@ void dlfs_engine_close(struct dlfs_engine *engine);
 /* Gives the fetch a region and queues its reads. Failures show in the fetch. */
 void dlfs_engine_start(struct dlfs_engine *engine, struct dlfs_fetch *fetch);
 
+/* False: poll without waiting and ask again, since starting now would hold up those under way. */
+bool dlfs_engine_prepare(struct dlfs_engine *engine, const struct dlfs_fetch *fetch);
+
 /* Ends a fetch now. Its reads in flight keep the region until they complete. */
 void dlfs_engine_cancel(struct dlfs_engine *engine, struct dlfs_fetch *fetch);
 

@@ -31,6 +31,13 @@ size_t dlfs_region_bytes(size_t bytes);
 /* For the engine's thread. NULL: out of memory. */
 struct dlfs_region *dlfs_region_take(struct dlfs_pool *pool, size_t bytes);
 
+/*
+ * Faulting in a new region takes long enough for a device to run dry. So where taking one would do
+ * that, the engine's thread can grow it first, a huge page at a time. False: out of memory.
+ */
+bool dlfs_pool_should_grow(struct dlfs_pool *pool, size_t bytes);
+bool dlfs_pool_grow(struct dlfs_pool *pool, size_t bytes);
+
 /* For any thread. */
 void dlfs_region_put(struct dlfs_region *region);
 

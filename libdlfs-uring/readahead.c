@@ -67,7 +67,7 @@ static bool has_room(const struct dlfs_readahead *readahead, size_t bytes)
 						  readahead->options.budget_bytes;
 }
 
-/* Starts the next fetch if the budget allows. With `may_sleep` it waits until it does. */
+/* Works towards starting the next fetch if the budget allows. `may_sleep` waits until it does. */
 static bool start_next(struct dlfs_readahead *readahead, bool may_sleep)
 {
 	struct dlfs_fetch *fetch = readahead->planned;
@@ -80,6 +80,8 @@ static bool start_next(struct dlfs_readahead *readahead, bool may_sleep)
 	pthread_mutex_unlock(&readahead->lock);
 	if (!fits)
 		return false;
+	if (!dlfs_engine_prepare(readahead->options.engine, fetch))
+		return true;
 
 	dlfs_engine_start(readahead->options.engine, fetch);
 	fetch->charged_bytes = dlfs_fetch_memory(fetch);
@@ -132,9 +134,9 @@ static void *run(void *context)
 		end_planning(readahead, error);
 	while (!readahead->is_stopping &&
 	       (!readahead->is_all_planned || readahead->running.first)) {
-		bool has_started = keep_device_busy(readahead);
+		bool has_worked = keep_device_busy(readahead);
 
-		dlfs_engine_poll(options->engine, !has_started && readahead->running.first);
+		dlfs_engine_poll(options->engine, !has_worked && readahead->running.first);
 		publish_finished(readahead);
 	}
 	while ((fetch = pop(&readahead->running))) {
