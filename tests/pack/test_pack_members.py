@@ -117,21 +117,26 @@ def test_a_file_size_limit_leaves_the_old_volume(refused, pack, old_tree, option
 
 
 def what_is_there(run, members):
-    """ "old" or "new" for a whole volume, or None if plainly there is none."""
+    """Returns "old" or "new" for a whole volume, or None if plainly there is none."""
     joined = ",".join(map(str, members))
     check = run("fsck.dlfs", joined, check=False)
-    listing = run("dlfs", "ls", joined, check=False)
-    assert bool(check.returncode) == bool(listing.returncode), check.stdout + listing.stdout
+    epoch = run("dlfs", "read", "--list", joined, check=False)
+    assert bool(check.returncode) == bool(epoch.returncode), check.stdout + epoch.stderr
     if check.returncode:
-        assert any(word in listing.stderr for word in ("foreign", "not a DLFS volume"))
+        assert not epoch.stdout
+        assert "checksum" not in epoch.stderr
         return None
-    return listing.stdout.strip("/\n")
+    paths = sorted(epoch.stdout.split())
+    assert paths in (sorted(OLD), sorted(NEW))
+    return paths[0].split("/")[0]
 
 
 def kill_at_random(run, bin_dir, old_tree, new_tree, members, kills):
     """Yields what each killed pack leaves. The times close in on the moment of the change."""
     command = [bin_dir / "mkfs.dlfs", "-q", "--force", *members, "--from"]
-    choose, span, there = random.Random(1), 0.02, None
+    started = time.monotonic()
+    run(*command, old_tree)
+    choose, span, there = random.Random(1), 2 * (time.monotonic() - started), "old"
     for _ in range(kills):
         if there != "old":
             run(*command, old_tree)
@@ -139,7 +144,7 @@ def kill_at_random(run, bin_dir, old_tree, new_tree, members, kills):
             time.sleep(choose.uniform(0, span))
             packer.kill()
         there = what_is_there(run, members)
-        span *= 0.7 if there == "new" else 1.1
+        span *= 0.7 if there == "new" else 1.15
         yield there
 
 
