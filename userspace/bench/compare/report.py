@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 
 from matplotlib import rc_context
@@ -65,7 +65,7 @@ def ranged(spread: dict[str, float]) -> str:
 
 
 def name_of(row: Entry) -> str:
-    return str(row["contender"]) + " †" * row["contended"]
+    return str(row["contender"]) + " †" * bool(row["contended"])
 
 
 def table(headings: Sequence[str], lines: Iterable[Sequence[str]], kind: str = "figures") -> str:
@@ -75,7 +75,7 @@ def table(headings: Sequence[str], lines: Iterable[Sequence[str]], kind: str = "
     return f'<div><table class="{kind}">{rows}</table></div>'
 
 
-def _draw(axes: Axes, rows: list[Entry], figure: str, factor: float) -> None:
+def _draw(axes: Axes, rows: list[Entry], figure: str, factor: Callable[[Entry], float]) -> None:
     """Points, not bars, since the scale may be logarithmic."""
     labels = list(dict.fromkeys(row["label"] for row in rows))
     names = [name for name in plan.CONTENDERS if any(row["contender"] == name for row in rows)]
@@ -83,7 +83,7 @@ def _draw(axes: Axes, rows: list[Entry], figure: str, factor: float) -> None:
     for row in (row for row in rows if figure in row):
         value = row[figure]
         least, middle, most = (
-            (value[key] if isinstance(value, dict) else value) * factor
+            (value[key] if isinstance(value, dict) else value) * factor(row)
             for key in ("least", "median", "most")
         )
         x = labels.index(row["label"]) + step * (
@@ -97,6 +97,7 @@ def _draw(axes: Axes, rows: list[Entry], figure: str, factor: float) -> None:
     else:
         axes.set_ylim(0, 1.1 * max(values, default=1))
     axes.yaxis.set_major_formatter(lambda value, _: number(value))
+    axes.yaxis.set_minor_formatter("")
     axes.set_xticks(range(len(labels)), labels)
     axes.set_xlim(-0.5, len(labels) - 0.5)
     for edge in range(1, len(labels)):
@@ -106,10 +107,24 @@ def _draw(axes: Axes, rows: list[Entry], figure: str, factor: float) -> None:
         axes.spines[side].set_visible(False)
 
 
+def _megabytes(row: Entry) -> float:
+    """Of one sample."""
+    return float(row["bytes_per_second"] / row["samples_per_second"]["median"] / 1e6)
+
+
 def chart(sweep: plan.Sweep, rows: list[Entry]) -> str:
-    panels = [("samples/s", "samples_per_second", 1.0)]
-    if any("machine_cpu_seconds_per_sample" in row for row in rows):
-        panels.append(("machine CPU a sample, µs", "machine_cpu_seconds_per_sample", 1e6))
+    rate, cpu = "samples_per_second", "machine_cpu_seconds_per_sample"
+    panels: list[tuple[str, str, Callable[[Entry], float]]]
+    # Across sizes, figures for one sample lie so far apart that the paths would look alike.
+    if sweep.axis == "sample size":
+        panels = [("MB/s", rate, _megabytes)]
+        panels += [("machine CPU a MB, ms", cpu, lambda row: 1e3 / _megabytes(row))]
+    else:
+        panels = [
+            ("samples/s", rate, lambda _: 1),
+            ("machine CPU a sample, µs", cpu, lambda _: 1e6),
+        ]
+    panels = [panel for panel in panels if any(panel[1] in row for row in rows)]
     figure = Figure(figsize=(11, 3.2))
     figure.subplots_adjust(left=0.08, right=0.8, top=0.9, bottom=0.16, wspace=0.22)
     for axes, (title, name, factor) in zip(

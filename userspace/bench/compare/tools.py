@@ -73,7 +73,7 @@ def describe_machine() -> dict[str, str]:
 
 def describe_versions() -> dict[str, str]:
     commands = {
-        "DLFS": (BUILD / "bin/dlfs", "--version"),
+        "DLFS": (f"{BUILD}/bin/dlfs", "--version"),
         "SPDK's target": (spdk_target.find_program() or "nvmf_tgt", "--version"),
         "fio": ("fio", "--version"),
         "Redis": ("redis-cli", "--version"),
