@@ -63,7 +63,9 @@ class SpdkTarget:
         # Commands of 1 MiB, as the kernel's target takes, and pools that fit a small heap.
         limits = {"max_io_size": 1 << 20, "max_queue_depth": 128, "max_io_qpairs_per_ctrlr": 32}
         pools = {"num_shared_buffers": 512, "buf_cache_size": 32, "in_capsule_data_size": 4096}
-        extra = {"max_srq_depth": 512} if self.transport == "rdma" else {}
+        extra = (
+            {"max_srq_depth": 512, "io_unit_size": 128 << 10} if self.transport == "rdma" else {}
+        )
         listener = {"trtype": self.transport, "traddr": self.host, "trsvcid": str(self.port)}
         disks, exports = [], [_call("nvmf_create_transport", **limits, **pools, **extra)]
         exports[0]["params"]["trtype"] = self.transport
