@@ -15,7 +15,7 @@ def profile(run):
 
 
 def test_a_commands_processes_are_one_job(profile, mixed, tmp_path):
-    ranks = 'for r in 0 1 2; do "$0" read --json "$1" --tail uneven --world 3 --rank $r & done; wait'
+    ranks = 'for r in 0 1 2; do "$0" read --json "$1" --tail uneven --world 3 --rank $r& done; wait'
     outputs = ["--json", "p.json", "--perfetto", "p.trace", "--tensorboard", "runs/p"]
     result = profile(*outputs, "--", "sh", "-c", ranks, DLFS, mixed.image, cwd=tmp_path)
     report = json.loads((tmp_path / "p.json").read_text())
