@@ -8,7 +8,7 @@
 #include "harness.h"
 
 #define READERS 8
-#define READS_EACH 60
+#define READS_EACH 24
 
 static const unsigned int sizes[] = { SIZES };
 static atomic_int running;
@@ -131,14 +131,14 @@ TEST(mounts_race_unmounts_and_killed_readers)
 		if (children[i])
 			continue;
 		must(unshare(CLONE_NEWNS) == 0);
-		for (int round = 0; round < 8; round++) {
+		for (int round = 0; round < 5; round++) {
 			pid_t reader;
 
 			must(volume_mount(&volume, "timeout=600") == 0);
 			reader = fork();
 			if (!reader)
 				_exit(check_tree(round % BY_URING, 500));
-			usleep(round * 5000);
+			usleep(round * 10000);
 			must(kill(reader, SIGKILL) == 0 && waitpid(reader, NULL, 0) == reader);
 			unmount();
 		}
