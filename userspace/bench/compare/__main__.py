@@ -101,6 +101,7 @@ def in_guest(options: argparse.Namespace, job: GuestJob, outcome: Outcome) -> No
         command += [f"--disk-rate={SLOW_DISK_RATE}"] if plan.SLOW_DISK in job.points else []
         command += [f"--env=PYTHONPATH={ROOT}/userspace/bench", f"--env=DLFS_BUILD={BUILD}"]
         command += ["--env=SPDK_DIR"] if "SPDK_DIR" in os.environ else []
+        command += [f"--env=DLFS_HOST_PATH={os.environ['PATH']}"]
         command += [
             "--",
             "/usr/bin/python3",

@@ -73,6 +73,8 @@ def main(job_file: str, outcome_file: str) -> None:
     outcome = Outcome()
     output("mount", "-t", "tracefs", "tracefs", "/sys/kernel/tracing")
     os.chdir(os.environ["TMPDIR"])
+    # For mdtest and nvmf_tgt, which may be installed anywhere.
+    os.environ["PATH"] += ":" + os.environ["DLFS_HOST_PATH"]
     for name, points in job.points.items():
         transport, target = name.split("/")[:2]
         try:
