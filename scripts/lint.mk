@@ -4,6 +4,8 @@
 # A stamp under build/lint stands for a file that passed, so only what changed is checked again.
 
 LINT := $(BUILD)/lint
+# How far clang's analyser explores each function. Its own default, 225000, takes ten minutes.
+ANALYZER_NODES ?= 20000
 CHECKPATCH := build/kernels/tools/checkpatch.pl
 
 .PHONY: lint lint-files lint-python format
@@ -46,7 +48,8 @@ $(LINT)/%.format: % .clang-format
 $(LINT)/%.tidy: % .clang-tidy
 	@mkdir -p $(@D)
 	@$(CC) $(DLFS_CPPFLAGS) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
-	@clang-tidy --quiet $< -- $(DLFS_CPPFLAGS) $(TIDY_FLAGS) -std=gnu11 -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(DLFS_CPPFLAGS) $(TIDY_FLAGS) -std=gnu11 -fno-caret-diagnostics \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 	@touch $@
 
 # The shared headers also compile in user space, and the version checks are deliberate.
