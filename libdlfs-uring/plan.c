@@ -77,7 +77,7 @@ static bool can_join(const struct builder *builder, const struct dlfs_piece *pie
 {
 	const struct dlfs_read *read = builder->read;
 
-	return read && read->chunk == piece->chunk && read->volume == builder->volume_index &&
+	return read->chunk == piece->chunk && read->volume == builder->volume_index &&
 	       piece->start >= read->start && piece->start <= read->end + MERGE_GAP_BYTES;
 }
 
@@ -85,7 +85,8 @@ static int add_piece(struct builder *builder, uint32_t entry, const struct dlfs_
 		     bool is_whole_chunk, uint64_t *offset)
 {
 	struct dlfs_fetch *fetch = builder->fetch;
-	int error = can_join(builder, piece) ? 0 : open_read(builder, piece, is_whole_chunk);
+	bool joins = builder->read && can_join(builder, piece);
+	int error = joins ? 0 : open_read(builder, piece, is_whole_chunk);
 	uint32_t end = is_whole_chunk ? builder->chunk.length : piece->start + piece->length;
 
 	if (!error && end > builder->read->end)

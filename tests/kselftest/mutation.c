@@ -155,7 +155,7 @@ static void exercise_folder(const char *path, unsigned int *visits)
 	}
 	if (folder) {
 		seekdir(folder, pick(300));
-		readdir(folder);
+		(void)readdir(folder);
 		closedir(folder);
 	}
 }

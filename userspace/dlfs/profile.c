@@ -268,7 +268,7 @@ static int run_command(char **command, int *status)
 
 static int profile_command(const struct request *request, struct profiles *profiles)
 {
-	int status, own_status, error;
+	int status = 0, own_status, error;
 
 	if (!request->profile.mount && !request->profile.pid)
 		watch_all_mounts(request->profile, profiles);

@@ -43,11 +43,13 @@ static uint64_t find_on_member(const struct check *check, uint32_t index, uint32
 	uint64_t offset = 0;
 
 	*has_source = false;
-	dlfs_chunk_get(&check->dir, index, &chunk);
+	if (dlfs_chunk_get(&check->dir, index, &chunk))
+		return 0;
 	for (uint32_t replica = 0; replica < chunk.replicas; replica++) {
 		struct dlfs_location location;
 
-		dlfs_location_get(&check->dir, &chunk, replica, &location);
+		if (dlfs_location_get(&check->dir, &chunk, replica, &location))
+			continue;
 		if (location.member == member)
 			offset = location.offset;
 		*has_source |= check->members[location.member].fd >= 0;

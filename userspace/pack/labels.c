@@ -135,7 +135,7 @@ static int make_tables(struct labeller *labeller, struct survey *survey)
 		uint32_t row = survey->folder_names[folder];
 
 		labeller->by_folder[folder] = DLFS_NO_LABEL;
-		if (labels_its_samples(survey, row))
+		if (survey->names.rows.items && labels_its_samples(survey, row))
 			labeller->by_folder[folder] = (int32_t)names_find(
 				&labeller->classes, 0, names_get(&survey->names, row));
 	}

@@ -31,7 +31,7 @@ static uint32_t deal_partner(struct dealer *dealer, uint32_t first)
 {
 	uint32_t distance = dealer->turns[first] + 1;
 
-	dealer->turns[first] = distance % (dealer->member_count - 1);
+	dealer->turns[first] = distance + 1 < dealer->member_count ? distance : 0;
 	return (first + distance) % dealer->member_count;
 }
 

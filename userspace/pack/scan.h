@@ -44,12 +44,12 @@ int check_source_unchanged(const struct pack_source *source, int fd);
 /* class_file.c: fills an empty table with the names of --classes, in order. */
 int read_class_file(const char *path, struct name_table *classes);
 
-/* The readers. */
-int scan_folder(struct job *job, uint32_t source);
-int scan_volume(struct job *job, uint32_t source);
+/* The readers. `index` is that of the source. */
+int scan_folder(struct job *job, uint32_t index);
+int scan_volume(struct job *job, uint32_t index);
 
 /* Any other source: a file or a pipe, told by its content. */
-int scan_stream(struct job *job, uint32_t source, int fd);
+int scan_stream(struct job *job, uint32_t index, int fd);
 
 /* What lies beneath any compression; CONTENT_OTHER if it cannot be read. */
 enum content content_of_file(const char *path);

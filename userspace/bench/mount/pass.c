@@ -40,7 +40,7 @@ static struct file *choose_files(size_t count, size_t visits)
 		err(1, "calloc");
 	for (size_t i = 0; i < count; i++)
 		order[i] = i;
-	for (size_t i = 0; i < visits; i++) {
+	for (size_t i = 0; i < visits && i < count; i++) {
 		size_t other = i + (size_t)lrand48() % (count - i);
 		uint32_t number = order[other];
 

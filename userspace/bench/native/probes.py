@@ -20,7 +20,7 @@ def lookups(volume: DataSet, loose: DataSet, seed: int) -> Figures:
 def system_calls(data: DataSet, seed: int) -> Figures:
     """Those of a whole process, its start included."""
     with tempfile.NamedTemporaryFile("r") as counts:
-        command = [data.build / "tools/bench-epoch", "-s", str(seed), data.volume()]
+        command = [str(data.build / "tools/bench-epoch"), "-s", str(seed), str(data.volume())]
         trace = ["strace", "-f", "-c", "-U", "calls", "-o", counts.name]
         subprocess.run([*trace, *command], check=True, stdout=subprocess.DEVNULL)
         total = re.search(r"(\d+) total", counts.read())
