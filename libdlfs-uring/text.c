@@ -82,17 +82,23 @@ void dlfs_print_json(FILE *stream, const char *text, size_t length)
 
 void dlfs_complain(const char *format, ...)
 {
-	char text[8192];
+	char text[8192], *line = NULL;
+	FILE *memory, *out;
+	size_t length = 0;
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	flockfile(stderr);
-	fprintf(stderr, "%s: ", program_invocation_short_name);
-	dlfs_print_text(stderr, text, strlen(text));
-	fputc('\n', stderr);
-	funlockfile(stderr);
+	/* In one write, so that the lines of ranks which fail together do not mix. */
+	memory = open_memstream(&line, &length);
+	out = memory ? memory : stderr;
+	fprintf(out, "%s: ", program_invocation_short_name);
+	dlfs_print_text(out, text, strlen(text));
+	fputc('\n', out);
+	if (memory && fclose(memory) == 0)
+		fwrite(line, 1, length, stderr);
+	free(line);
 }
 
 /* Returns what follows the digits, or NULL. */

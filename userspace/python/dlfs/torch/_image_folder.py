@@ -2,6 +2,7 @@
 """torchvision's ImageFolder, on a volume."""
 
 import contextlib
+import errno
 import io
 import os
 import posixpath
@@ -36,7 +37,10 @@ def open_above(path: str) -> tuple[View, str]:
     """The volume in a path such as /mnt/photos/train or photos.img/train, and the folder in it."""
     try:
         return view_of(path), ""
-    except (IsADirectoryError, NotADirectoryError):
+    except OSError as error:
+        # EPERM is a mount's answer for any folder but its root.
+        if error.errno not in (errno.EISDIR, errno.ENOTDIR, errno.EPERM):
+            raise
         top = whole = os.path.realpath(os.path.expanduser(path))
         while not (os.path.isfile(top) or os.path.ismount(top)):
             top = os.path.dirname(top)
