@@ -143,8 +143,9 @@ static void pass_to_children(const char *name)
 	SHOW(lseek(fd, 0, SEEK_CUR));
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, fd, STDIN_FILENO);
-	SHOW(posix_spawnp(&pid, "sh", &actions, NULL, arguments, environment));
-	waitpid(pid, NULL, 0);
+	/* Shown only after the child has printed, so that the lines have one order. */
+	SHOW(posix_spawnp(&pid, "sh", &actions, NULL, arguments, environment) ||
+	     waitpid(pid, NULL, 0) != pid);
 	posix_spawn_file_actions_destroy(&actions);
 	// NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
 	pid = vfork();
