@@ -21,8 +21,9 @@
 #define PIECES_PER_SPAN (DLFS_SPAN_BYTES / DLFS_PIECE_BYTES)
 /* One remembered miss for this many bytes keeps chance repeats to an eighth more I/O. */
 #define BYTES_PER_RECENT_MISS SZ_128M
-#define MISSES_PER_FOLLOWER 2
-#define MOST_FOLLOWERS 7
+#define MISSES_PER_NEIGHBOUR 2
+#define MOST_NEIGHBOURS 7
+#define CHUNKS_PER_SPAN (DLFS_SPAN_BYTES / DLFS_CHUNK_TARGET_BYTES)
 
 static_assert(DLFS_MAX_CHUNK_BYTES <= 1 << STRIDE_SHIFT);
 static_assert(PAGE_SIZE <= DLFS_PIECE_BYTES);
@@ -172,28 +173,39 @@ static bool holds_short_samples(const struct dlfs_directory *directory, u32 chun
 	       entry.chunk == chunk && entry.length <= DLFS_SPAN_BYTES;
 }
 
+static bool is_worth_filling(const struct dlfs_volume *volume, u32 chunk, u32 missed)
+{
+	const struct dlfs_directory *directory = &volume->directory;
+
+	return directory->chunks[chunk].group == directory->chunks[missed].group &&
+	       !xa_load(&volume->cache.inode->i_mapping->i_pages,
+			position_of(chunk, 0) >> PAGE_SHIFT) &&
+	       holds_short_samples(directory, chunk);
+}
+
 /*
  * A reader that keeps missing in a group that fits will want all of it, so more and more of the
- * following chunks come along. That keeps several reads in flight for a single thread.
+ * chunks nearby come along. That keeps several reads in flight for a single thread. They start at
+ * a round number, which leaves no short gaps, and the plug merges them into large commands.
  */
-static void fill_following(struct dlfs_volume *volume, u32 missed)
+static void fill_neighbourhood(struct dlfs_volume *volume, u32 missed)
 {
 	const struct dlfs_directory *directory = &volume->directory;
 	struct dlfs_cache *cache = &volume->cache;
-	u32 count = min_t(u64, atomic64_inc_return(&cache->whole_misses) / MISSES_PER_FOLLOWER,
-			  MOST_FOLLOWERS);
+	u32 count = 1 + min_t(u64, atomic64_inc_return(&cache->whole_misses) / MISSES_PER_NEIGHBOUR,
+			      MOST_NEIGHBOURS);
+	u32 index = missed - missed % min_t(u32, count, CHUNKS_PER_SPAN);
+	struct blk_plug plug;
 
-	for (u32 index = missed + 1; count && index < directory->chunk_count; index++, count--) {
+	blk_start_plug(&plug);
+	for (; count && index < directory->chunk_count; index++, count--) {
 		struct dlfs_chunk chunk;
 
-		if (directory->chunks[index].group != directory->chunks[missed].group)
-			return;
-		if (!xa_load(&cache->inode->i_mapping->i_pages,
-			     position_of(index, 0) >> PAGE_SHIFT) &&
-		    holds_short_samples(directory, index) &&
+		if ((index == missed || is_worth_filling(volume, index, missed)) &&
 		    !dlfs_chunk_get(directory, index, &chunk))
 			fill_range(cache, index, 0, chunk.length);
 	}
+	blk_finish_plug(&plug);
 }
 
 /* A whole chunk pays only if its other samples are read before it is evicted. */
@@ -217,9 +229,12 @@ static void start_fills(struct dlfs_volume *volume, u32 chunk_index, u32 start, 
 		whole = fits || missed_just_now(volume, chunk_index);
 	}
 	trace_dlfs_cache_miss(volume->sb->s_dev, chunk_index, start, length, whole);
-	fill_range(&volume->cache, chunk_index, whole ? 0 : start, whole ? chunk.length : length);
 	if (fits)
-		fill_following(volume, chunk_index);
+		fill_neighbourhood(volume, chunk_index);
+	else if (whole)
+		fill_range(&volume->cache, chunk_index, 0, chunk.length);
+	else
+		fill_range(&volume->cache, chunk_index, start, length);
 }
 
 /* Starts to bring in the pieces that hold a range of an entry. */
@@ -344,27 +359,65 @@ static size_t copy_held(const struct held_piece *held, u32 offset, u32 length, s
 }
 
 /*
- * `stamp` is from before the folios were looked up. The note is stamp << 16 | a bit for each
- * piece, and only a file that lies in one chunk has one.
+ * The note is stamp << 16 | a bit for each piece, and only a file that lies in one chunk has one.
+ * `stamp` is from before the folios were looked up.
  */
-static bool is_intact(struct inode *inode, const struct dlfs_entry *entry, u64 index,
-		      const struct dlfs_piece *piece, const struct held_piece *held, u64 stamp)
+static void note_verified(struct dlfs_inode *info, const struct dlfs_entry *entry, u64 index,
+			  u64 stamp)
 {
-	struct dlfs_inode *info = dlfs_inode_of(inode);
 	u64 note = READ_ONCE(info->verified);
 
 	if (entry->length > DLFS_SPAN_BYTES || info->file.kind == DLFS_VIEW_RECORDS)
-		return held_checksum(held) == piece->checksum;
-	if (note & BIT_ULL(index) &&
-	    note >> PIECES_PER_SPAN ==
-		    atomic64_read(stamp_of(&dlfs_volume_of(inode)->cache, piece->chunk)))
-		return true;
-	if (held_checksum(held) != piece->checksum)
-		return false;
+		return;
 	if (note >> PIECES_PER_SPAN != stamp)
 		note = stamp << PIECES_PER_SPAN;
 	WRITE_ONCE(info->verified, note | BIT_ULL(index));
-	return true;
+}
+
+/* Copies from the folio at `at` if the note still holds for it. Returns how much. */
+static size_t copy_noted(struct dlfs_cache *cache, u32 chunk, u64 note, loff_t at, size_t length,
+			 struct iov_iter *to)
+{
+	struct folio *folio =
+		__filemap_get_folio(cache->inode->i_mapping, at >> PAGE_SHIFT, FGP_ACCESSED, 0);
+	size_t copied = 0, offset;
+
+	if (IS_ERR_OR_NULL(folio))
+		return 0;
+	offset = offset_in_folio(folio, at);
+	if (folio_test_uptodate(folio) &&
+	    note >> PIECES_PER_SPAN == atomic64_read(stamp_of(cache, chunk)))
+		copied = _copy_to_iter(folio_address(folio) + offset,
+				       min(length, folio_size(folio) - offset), to);
+	folio_put(folio);
+	return copied;
+}
+
+/*
+ * The short way, which needs neither the directory nor a checksum. Copies at most to the end of
+ * the piece at `position`, and returns how much: 0 unless it is cached and noted as verified.
+ */
+size_t dlfs_cache_copy_verified(struct inode *inode, loff_t position, struct iov_iter *to)
+{
+	struct dlfs_volume *volume = dlfs_volume_of(inode);
+	struct dlfs_inode *info = dlfs_inode_of(inode);
+	u64 note = READ_ONCE(info->verified), offset = info->file.offset + position;
+	size_t length, copied = 0, part;
+	loff_t at;
+
+	if (!note || !(note & BIT_ULL(offset / DLFS_PIECE_BYTES)))
+		return 0;
+	at = position_of(info->chunk, info->start + offset);
+	length = min3((u64)(inode->i_size - position), (u64)iov_iter_count(to),
+		      DLFS_PIECE_BYTES - offset % DLFS_PIECE_BYTES);
+	do {
+		part = copy_noted(&volume->cache, info->chunk, note, at + copied, length - copied,
+				  to);
+		copied += part;
+	} while (part && copied < length);
+	if (copied)
+		dlfs_count(volume, DLFS_CACHE_HITS, 1);
+	return copied;
 }
 
 /* A miss brings in the rest of the file's run, or for a random reader what it asks for. */
@@ -406,7 +459,8 @@ ssize_t dlfs_cache_copy(struct inode *inode, const struct dlfs_entry *entry,
 	if (result == -EAGAIN || result == -EINTR)
 		return result;
 
-	if (!result && is_intact(inode, entry, index, &piece, &held, stamp)) {
+	if (!result && held_checksum(&held) == piece.checksum) {
+		note_verified(dlfs_inode_of(inode), entry, index, stamp);
 		result = copy_held(&held, offset, length, to);
 	} else if (flags & DLFS_READ_NOWAIT) {
 		result = -EAGAIN;

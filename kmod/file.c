@@ -28,9 +28,12 @@ static ssize_t copy_direct(struct inode *inode, const struct dlfs_entry *entry,
 	return result;
 }
 
-/* Copies some bytes from `position`, which lies within the file. 0 means a bad address. */
-static ssize_t copy_some(struct inode *inode, loff_t position, struct iov_iter *to,
-			 unsigned int flags)
+/*
+ * Copies some bytes from `position`, which lies within the file. 0 means a bad address.
+ * Inlined, its variables would be zeroed for warm reads too.
+ */
+static noinline ssize_t copy_some(struct inode *inode, loff_t position, struct iov_iter *to,
+				  unsigned int flags)
 {
 	const struct dlfs_directory *directory = &dlfs_volume_of(inode)->directory;
 	struct dlfs_entry entry;
@@ -53,14 +56,17 @@ static ssize_t copy_range(struct inode *inode, loff_t position, struct iov_iter 
 	ssize_t copied = 0;
 
 	while (position + copied < inode->i_size && iov_iter_count(to)) {
-		ssize_t result;
+		ssize_t result = 0;
 
 		if (copied) {
 			if (fatal_signal_pending(current))
 				break;
 			cond_resched();
 		}
-		result = copy_some(inode, position + copied, to, flags) ?: -EFAULT;
+		if (!(flags & DLFS_READ_DIRECT))
+			result = dlfs_cache_copy_verified(inode, position + copied, to);
+		if (!result)
+			result = copy_some(inode, position + copied, to, flags) ?: -EFAULT;
 		if (result < 0)
 			return copied ?: result;
 		copied += result;
@@ -321,25 +327,22 @@ static const struct address_space_operations long_space_operations = {
 	.migrate_folio = filemap_migrate_folio,
 };
 
-static bool is_long(const struct dlfs_directory *directory, const struct dlfs_view *file)
-{
-	struct dlfs_entry entry;
-
-	return file->length > DLFS_SPAN_BYTES && file->kind != DLFS_VIEW_RECORDS &&
-	       !dlfs_entry_get(directory, file->entry, &entry) && entry.length == file->length;
-}
-
 int dlfs_file_init(struct inode *inode)
 {
 	const struct dlfs_directory *directory = &dlfs_volume_of(inode)->directory;
-	struct dlfs_view *file = &dlfs_inode_of(inode)->file;
+	struct dlfs_inode *info = dlfs_inode_of(inode);
+	struct dlfs_view *file = &info->file;
+	struct dlfs_entry entry = {};
 
-	if (dlfs_file_get(directory, dlfs_node_of(inode), file))
+	if (dlfs_file_get(directory, dlfs_node_of(inode), file) ||
+	    (file->kind != DLFS_VIEW_RECORDS && dlfs_entry_get(directory, file->entry, &entry)))
 		return -EFSCORRUPTED;
+	info->chunk = entry.chunk;
+	info->start = entry.start;
 	dlfs_inode_set_owner(inode, S_IFREG);
 	inode->i_size = file->length;
 	inode->i_blocks = DIV_ROUND_UP(file->length, SECTOR_SIZE);
-	if (is_long(directory, file)) {
+	if (file->length > DLFS_SPAN_BYTES && file->length == entry.length) {
 		inode->i_fop = &long_file_operations;
 		inode->i_mapping->a_ops = &long_space_operations;
 		dlfs_allow_folios_up_to(inode->i_mapping, ilog2(DLFS_PIECE_BYTES) - PAGE_SHIFT);

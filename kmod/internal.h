@@ -170,6 +170,8 @@ struct dlfs_inode {
 		struct dlfs_folder folder;
 		struct dlfs_source source; /* of a member file */
 	};
+	u32 chunk; /* these two are those of the file's entry */
+	u32 start;
 	u64 verified;	      /* see cache.c */
 	bool skip_read_ahead; /* from a time-out until the next careful read */
 	struct inode vfs;
@@ -321,6 +323,7 @@ void dlfs_fill_submit(struct dlfs_fill *fill, u32 end);
 /* cache.c */
 int dlfs_cache_init(struct dlfs_volume *volume);
 void dlfs_cache_exit(struct dlfs_volume *volume);
+size_t dlfs_cache_copy_verified(struct inode *inode, loff_t position, struct iov_iter *to);
 ssize_t dlfs_cache_copy(struct inode *inode, const struct dlfs_entry *entry,
 			const struct dlfs_run *run, struct iov_iter *to, unsigned int flags);
 void dlfs_cache_prefetch(struct dlfs_volume *volume, const struct dlfs_entry *entry, u64 offset,
