@@ -36,24 +36,8 @@ static int add(struct dlfs_addresses *found, const struct dlfs_backend *backend,
 	}
 	if (!error)
 		error = check_whole(*device, &super);
-	if (!error)
-		return dlfs_members_add(&found->list, address, &super);
-	if (error == -EOPNOTSUPP)
-		return error;
-	/* Replicas may stand in for it. */
-	if (!found->first_error) {
-		found->first_error = error;
-		found->list.problem = strdup(dlfs_error());
-	}
-	return 0;
-}
-
-static bool has_gap(const struct dlfs_member_list *list)
-{
-	for (uint32_t index = 0; list->paths && index < list->count; index++)
-		if (!list->paths[index])
-			return true;
-	return false;
+	return error ? dlfs_members_leave_out(&found->list, error) :
+		       dlfs_members_add(&found->list, address, &super);
 }
 
 static int add_all(struct dlfs_addresses *found, const struct dlfs_backend *backend,
@@ -66,14 +50,7 @@ static int add_all(struct dlfs_addresses *found, const struct dlfs_backend *back
 		for (const char *name = found->text; !error && name < end; name += strlen(name) + 1)
 			if (*name && dlfs_has_prefix(name, DLFS_PCIE_PREFIX) == wants_pcie)
 				error = add(found, backend, name);
-	if (error)
-		return error;
-	if (!found->list.paths && !found->first_error)
-		return dlfs_fail(ENOENT, "no volume is named");
-	if (found->first_error && !has_gap(&found->list))
-		return dlfs_fail(-found->first_error, "%s",
-				 found->list.problem ? found->list.problem : "out of memory");
-	return 0;
+	return error ? error : dlfs_members_check_named(&found->list);
 }
 
 int dlfs_addresses_find(const struct dlfs_backend *backend, const char *source,

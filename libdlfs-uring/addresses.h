@@ -7,7 +7,6 @@
 
 struct dlfs_addresses {
 	struct dlfs_member_list list;
-	int first_error;
 	char *text;
 	/* Kept open, so that opening the listed members needs no second connection. */
 	struct dlfs_device **devices;

@@ -181,7 +181,7 @@ static int open_if_mounted(const char *path)
 static int find_mount_called(const char *name, int *root)
 {
 	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	struct dlfs_disk_superblock first = { 0 }, super = { 0 };
+	struct dlfs_disk_superblock first, super;
 	char line[2 * PATH_MAX];
 	struct mntent mount;
 	int error = 0;

@@ -60,7 +60,7 @@ void dlfs_member_suspect(struct dlfs_member *member)
 static bool adopt(const struct probe *probe, struct dlfs_device *device)
 {
 	struct dlfs_volume *volume = probe->volume;
-	struct dlfs_disk_superblock super = { 0 };
+	struct dlfs_disk_superblock super;
 
 	if (device->alignment > volume->alignment || dlfs_device_superblock(device, &super) ||
 	    !dlfs_same_volume(&volume->super, &super) ||

@@ -162,10 +162,36 @@ int dlfs_members_add(struct dlfs_member_list *list, const char *path,
 	return list->paths[index] ? 0 : dlfs_no_memory();
 }
 
-static void note_problem(struct dlfs_member_list *list)
+static void note_problem(struct dlfs_member_list *list, int error)
 {
-	if (!list->problem)
-		list->problem = strdup(dlfs_error());
+	if (list->problem_error)
+		return;
+	list->problem_error = error;
+	list->problem = strdup(dlfs_error());
+}
+
+int dlfs_members_leave_out(struct dlfs_member_list *list, int error)
+{
+	if (error == -EOPNOTSUPP)
+		return error;
+	note_problem(list, error);
+	return 0;
+}
+
+static bool is_complete(const struct dlfs_member_list *list)
+{
+	for (uint32_t index = 0; index < list->count; index++)
+		if (!list->paths[index])
+			return false;
+	return true;
+}
+
+int dlfs_members_check_named(const struct dlfs_member_list *list)
+{
+	if (list->problem_error && is_complete(list))
+		return dlfs_fail(-list->problem_error, "%s",
+				 list->problem ? list->problem : "out of memory");
+	return list->paths ? 0 : dlfs_fail(EINVAL, "no member is named");
 }
 
 bool dlfs_is_export_guard(const char *device_name)
@@ -201,7 +227,7 @@ static int consider(const char *path, void *context)
 	search->unreadable += error == -EACCES;
 	if (error) {
 		if (list->paths && memcmp(super.uuid, list->super.uuid, sizeof(super.uuid)) == 0)
-			note_problem(list);
+			note_problem(list, error);
 		return 0;
 	}
 	if (search->wanted) {
@@ -291,14 +317,6 @@ static int search_beside(const char *image, struct search *search)
 	return error;
 }
 
-static bool is_complete(const struct dlfs_member_list *list)
-{
-	for (uint32_t index = 0; index < list->count; index++)
-		if (!list->paths[index])
-			return false;
-	return true;
-}
-
 static int search_for_rest(struct dlfs_member_list *list)
 {
 	bool named[DLFS_MAX_MEMBERS];
@@ -325,28 +343,18 @@ static int search_for_rest(struct dlfs_member_list *list)
 static int gather(const char *const *paths, size_t count, bool search,
 		  struct dlfs_member_list *list)
 {
-	int first_error = 0;
+	int error = 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; !error && i < count; i++) {
 		struct dlfs_disk_superblock super;
-		int error = dlfs_superblock_read(paths[i], &super);
 
-		if (error && error != -EOPNOTSUPP) {
-			first_error = first_error ? first_error : error;
-			note_problem(list);
-			continue;
-		}
-		if (!error)
-			error = dlfs_members_add(list, paths[i], &super);
-		if (error)
-			return error;
+		error = dlfs_superblock_read(paths[i], &super);
+		error = error ? dlfs_members_leave_out(list, error) :
+				dlfs_members_add(list, paths[i], &super);
 	}
-	if (!list->paths)
-		return dlfs_fail(first_error ? -first_error : EINVAL, "%s",
-				 list->problem ? list->problem : "no member is named");
-	if (first_error && is_complete(list))
-		return dlfs_fail(-first_error, "%s", list->problem ? list->problem : "");
-	return search && !is_complete(list) ? search_for_rest(list) : 0;
+	if (!error)
+		error = dlfs_members_check_named(list);
+	return !error && search && !is_complete(list) ? search_for_rest(list) : error;
 }
 
 int dlfs_members_gather(const char *const *paths, size_t count, bool search,

@@ -15,6 +15,7 @@ struct dlfs_member_list {
 	char **paths; /* by member index; NULL where none was found */
 	/* Why a named member, or a damaged one found by searching, was left out; or NULL. */
 	char *problem;
+	int problem_error;
 };
 
 /*
@@ -31,6 +32,12 @@ void dlfs_members_free(struct dlfs_member_list *list);
 /* Adds a member with a checked superblock to a list that started zeroed. */
 int dlfs_members_add(struct dlfs_member_list *list, const char *path,
 		     const struct dlfs_disk_superblock *super);
+
+/* For a named member that failed with this thread's message. 0 means that replicas may do. */
+int dlfs_members_leave_out(struct dlfs_member_list *list, int error);
+
+/* After the last name: fails if there is no member, or if what was left out cannot be one. */
+int dlfs_members_check_named(const struct dlfs_member_list *list);
 
 /* Stops at, and returns, the first result of `visit` that is not 0. */
 int dlfs_each_block_device(int (*visit)(const char *path, void *context), void *context);
