@@ -21,7 +21,8 @@ $(FUZZ)/obj/%.o: %.c
 		-fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 
 $(FUZZ_TARGETS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ_SOURCES:%.c=$(FUZZ)/obj/%.o)
-	$(FUZZ_CC) $(FUZZ_SANITIZE) -fsanitize=fuzzer -Wl,--wrap=fstatat64 $^ $(PACK_LIBS) -o $@
+	$(FUZZ_CC) $(FUZZ_SANITIZE) -fsanitize=fuzzer -Wl,--wrap=fstatat64,--wrap=pthread_detach \
+		$^ $(PACK_LIBS) -o $@
 
 $(FUZZ)/golden/%: tests/golden/%.xz
 	@mkdir -p $(@D)

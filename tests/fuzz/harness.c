@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <pthread.h>
 #include <sanitizer/common_interface_defs.h>
 #include <unistd.h>
 
@@ -12,6 +13,10 @@
 #include "pack/path.h"
 
 static char scratch[64];
+
+static pthread_mutex_t background_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_t background[DLFS_MAX_MEMBERS];
+static size_t background_count;
 
 void harness_fail(const char *condition, const char *file, int line)
 {
@@ -54,6 +59,30 @@ void write_file(const char *name, const void *bytes, size_t length)
 
 	require(fd >= 0 && write(fd, bytes, length) == (ssize_t)length);
 	require(!ftruncate(fd, (off_t)length) && !close(fd));
+}
+
+int __wrap_pthread_detach(pthread_t thread);
+
+int __wrap_pthread_detach(pthread_t thread)
+{
+	pthread_mutex_lock(&background_lock);
+	require(background_count < ARRAY_SIZE(background));
+	background[background_count++] = thread;
+	pthread_mutex_unlock(&background_lock);
+	return 0;
+}
+
+void join_background_threads(void)
+{
+	pthread_mutex_lock(&background_lock);
+	while (background_count) {
+		pthread_t thread = background[--background_count];
+
+		pthread_mutex_unlock(&background_lock);
+		require(!pthread_join(thread, NULL));
+		pthread_mutex_lock(&background_lock);
+	}
+	pthread_mutex_unlock(&background_lock);
 }
 
 int __real_fstatat64(int folder, const char *path, struct stat *status, int flags);

@@ -19,6 +19,9 @@ _Noreturn void harness_fail(const char *condition, const char *file, int line);
 const char *scratch_path(const char *name);
 void write_file(const char *name, const void *bytes, size_t length);
 
+/* A search for an absent member can outlast dlfs_close(), and what it is freeing looks leaked. */
+void join_background_threads(void);
+
 /* Runs the packer with these arguments, which end in NULL, onto `image`. */
 int pack_with(const char *image, const char *const *arguments);
 

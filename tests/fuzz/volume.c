@@ -251,5 +251,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	dlfs_close(volume);
 	if (choice >> 5 == 1 && !pack_with("out.img", repack) && is_sound)
 		require(is_clean("out.img"));
+	join_background_threads();
 	return 0;
 }
