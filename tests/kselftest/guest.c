@@ -119,9 +119,14 @@ int volume_mount(const struct volume *volume, const char *options)
 	return mount_options("%s%s", members, options);
 }
 
+/* A worker of io_uring lets go of its file some time after the completion shows. */
 void unmount(void)
 {
-	must(chdir("/mnt") == 0 && umount(MOUNT_POINT) == 0);
+	must(chdir("/mnt") == 0);
+	for (int tries = 0; umount(MOUNT_POINT); tries++) {
+		must(errno == EBUSY && tries < 500);
+		usleep(10000);
+	}
 }
 
 bool use_volume(const char *name, const char *options)
