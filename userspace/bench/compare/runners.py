@@ -33,6 +33,8 @@ Figures = dict[str, Any]
 FILE_SYSTEM_OF = {plan.POSIX: "dlfs", plan.XFS: "xfs", plan.EROFS: "erofs"}
 LOCAL = (plan.LOCAL, plan.LOCAL_THREADS)
 POLLERS = (plan.SPDK, plan.SINGLE_SPDK)
+# A cold file system gains as its cache fills, so its epoch may last this many times a run.
+COLD_EPOCH_RUNS = 4
 
 
 def takes_part(contender: str, served: Served) -> bool:
@@ -134,7 +136,7 @@ class Runners:
         while total.get("seconds", 0) * 1000 < run_ms:
             if way == "posix":
                 drop_caches()
-            tail = [seed, run_ms, int(counts_calls)]
+            tail = [seed, run_ms * (COLD_EPOCH_RUNS if way == "posix" else 1), int(counts_calls)]
             for name, value in self._ask(way, place, [*request, *tail]).items():
                 total[name] = total[name] + value if name in total else value
             seed += 1000

@@ -9,18 +9,19 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 from workloads import DATA_SETS, FILE_SYSTEMS, SMALL_MEMORY, DataSet
 
-MOUNT = Path("/mnt")
-GROUP = Path("/sys/fs/cgroup/reader")
+MOUNTS = Path("/mnt")
+GROUPS = Path("/sys/fs/cgroup")
 TRACING = Path("/sys/kernel/tracing")
 TOOLS = Path("/run/tmp")
 MS_RDONLY, MS_NOATIME = 1, 1024
-WARM_PASSES = 5
+WARM_PASSES = 9
 LIBC = ctypes.CDLL(None, use_errno=True)
 
 Figures = dict[str, float]
@@ -51,8 +52,9 @@ def counted(device: str, work: Callable[[], float]) -> Figures:
 
 
 def mount(file_system: str, device: str, options: str = "") -> float:
+    (MOUNTS / file_system).mkdir(exist_ok=True)
     start = time.monotonic()
-    words = (device.encode(), bytes(MOUNT), file_system.encode())
+    words = (device.encode(), bytes(MOUNTS / file_system), file_system.encode())
     if LIBC.mount(*words, MS_RDONLY | MS_NOATIME, options.encode()):
         raise OSError(ctypes.get_errno(), f"cannot mount {device} as {file_system}")
     return time.monotonic() - start
@@ -65,45 +67,51 @@ def mounted(file_system: str, device: str, options: str = "") -> Iterator[Figure
     try:
         yield {f"mount_{name}": value for name, value in cost.items()}
     finally:
-        LIBC.umount(bytes(MOUNT))
+        LIBC.umount(bytes(MOUNTS / file_system))
 
 
 @contextmanager
-def reader_group(limit: int | str) -> Iterator[None]:
-    GROUP.mkdir()
-    (GROUP / "memory.max").write_text(str(limit))
+def reader_group(file_system: str, limit: int | str) -> Iterator[None]:
+    (GROUPS / file_system).mkdir()
+    (GROUPS / file_system / "memory.max").write_text(str(limit))
     try:
         yield
     finally:
-        GROUP.rmdir()
+        (GROUPS / file_system).rmdir()
 
 
-def run_pass(kind: str, data: DataSet, seed: int) -> float:
-    script = f'echo 0 >{GROUP}/cgroup.procs && exec "$@"'
-    arguments = (kind, MOUNT, data.files, data.size, data.visits, seed)
+def run_pass(kind: str, data: DataSet, file_system: str, seed: int) -> float:
+    script = f'echo 0 >{GROUPS / file_system}/cgroup.procs && exec "$@"'
+    arguments = (kind, MOUNTS / file_system, data.files, data.size, data.visits, seed)
     return float(output("sh", "-c", script, "sh", TOOLS / "mount-pass", *arguments))
 
 
-def page_cache_bytes() -> int:
-    lines = (GROUP / "memory.stat").read_text().splitlines()
+def page_cache_bytes(file_system: str) -> int:
+    lines = (GROUPS / file_system / "memory.stat").read_text().splitlines()
     return int(dict(line.split() for line in lines)["file"])
 
 
-def measure_passes(data: DataSet, file_system: str, device: str, seed: int) -> None:
-    def measure(kind: str, seed: int) -> Figures:
-        return {"samples": data.visits, **counted(device, partial(run_pass, kind, data, seed))}
+def measure_round(data: DataSet, devices: dict[str, str], seed: int) -> None:
+    def measure(kind: str, name: str, seed: int) -> Figures:
+        work = partial(run_pass, kind, data, name, seed)
+        return {"samples": data.visits, **counted(devices[name], work)}
 
-    limit = SMALL_MEMORY if data.exceeds_memory else "max"
-    with reader_group(limit), mounted(file_system, device) as cost:
-        cold = measure("read", seed) | cost | {"page_cache_bytes": page_cache_bytes()}
-        report("beyond-memory" if data.exceeds_memory else "cold", data.name, file_system, cold)
+    with ExitStack() as mounts:
+        for name, device in devices.items():
+            mounts.enter_context(reader_group(name, SMALL_MEMORY if data.exceeds_memory else "max"))
+            cost = mounts.enter_context(mounted(name, device))
+            cold = measure("read", name, seed) | cost | {"page_cache_bytes": page_cache_bytes(name)}
+            report("beyond-memory" if data.exceeds_memory else "cold", data.name, name, cold)
         if not data.exceeds_memory:
-            passes = [measure("read", seed + 100 * more) for more in range(1, WARM_PASSES + 1)]
-            passes.sort(key=lambda figures: figures["seconds"])
-            report("warm", data.name, file_system, passes[WARM_PASSES // 2])
-    if data.name == "512B":
-        with reader_group("max"), mounted(file_system, device) as cost:
-            report("stat", data.name, file_system, measure("stat", seed) | cost)
+            # Warm passes are short and take turns, so that a drift of the host hits all alike.
+            seeds = range(seed + 100, seed + 100 + WARM_PASSES)
+            turns = [{name: measure("read", name, each) for name in devices} for each in seeds]
+            for name in devices:
+                passes = sorted((turn[name] for turn in turns), key=itemgetter("seconds"))
+                report("warm", data.name, name, passes[WARM_PASSES // 2])
+    for name, device in devices.items() if data.name == "512B" else ():
+        with reader_group(name, "max"), mounted(name, device) as cost:
+            report("stat", data.name, name, measure("stat", name, seed) | cost)
 
 
 def read_epoch(volume: str | Path, seed: int) -> float:
@@ -113,7 +121,7 @@ def read_epoch(volume: str | Path, seed: int) -> float:
 
 def measure_library(data: DataSet, device: str, seed: int) -> None:
     handoffs = TRACING / "events/io_uring/io_uring_queue_async_work/enable"
-    contenders = [("mount", str(MOUNT)), ("device", device)]
+    contenders = [("mount", str(MOUNTS / "dlfs")), ("device", device)]
     with mounted("dlfs", device):
         for name, volume in contenders[:: 1 if seed % 2 else -1]:
             (TRACING / "trace").write_text("")
@@ -147,9 +155,9 @@ def measure_silence() -> None:
     for contender, silent in (("one", ["first"]), ("both", ["first", "second"])):
         mount("dlfs", "replicas", options)
         output("dmsetup", "suspend", "--nolockfs", *silent)
-        report("silence", "4KiB", contender, time_until_done(MOUNT / "sample"))
+        report("silence", "4KiB", contender, time_until_done(MOUNTS / "dlfs/sample"))
         output("dmsetup", "resume", *silent)
-        LIBC.umount(bytes(MOUNT))
+        LIBC.umount(bytes(MOUNTS / "dlfs"))
 
 
 def disk_name(index: int) -> str:
@@ -161,7 +169,7 @@ def main(transport: str, rounds: str, *cases: str) -> None:
         shutil.copy(Path("/run/vm/build", tool), TOOLS)
     output("modprobe", "-a", *FILE_SYSTEMS[1:])
     output("mount", "-t", "tracefs", "tracefs", TRACING)
-    (GROUP.parent / "cgroup.subtree_control").write_text("+memory")
+    (GROUPS / "cgroup.subtree_control").write_text("+memory")
 
     for position, data in enumerate(DATA_SETS[case] for case in cases if case in DATA_SETS):
         disks = [disk_name(position * len(FILE_SYSTEMS) + at) for at in range(len(FILE_SYSTEMS))]
@@ -170,8 +178,7 @@ def main(transport: str, rounds: str, *cases: str) -> None:
         for seed in range(int(rounds)):
             # Each round starts with another contender.
             turn = seed % len(contenders)
-            for file_system, device in contenders[turn:] + contenders[:turn]:
-                measure_passes(data, file_system, device, seed)
+            measure_round(data, dict(contenders[turn:] + contenders[:turn]), seed)
             if data.name in ("4KiB", "128KiB"):
                 measure_library(data, devices[0], seed)
     if "silence" in cases:
