@@ -17,11 +17,11 @@
 void dlfs_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Sets the message and yields -code. A macro, so that analysers see the value. */
-#define dlfs_fail(code, ...)                  \
-	({                                    \
-		int failure = -(code);        \
-		dlfs_set_error(__VA_ARGS__);  \
-		failure < 0 ? failure : -EIO; \
+#define dlfs_fail(code, ...)                            \
+	({                                              \
+		int failure_code = -(code);             \
+		dlfs_set_error(__VA_ARGS__);            \
+		failure_code < 0 ? failure_code : -EIO; \
 	})
 
 #define dlfs_no_memory() dlfs_fail(ENOMEM, "out of memory")
