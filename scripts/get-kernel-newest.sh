@@ -16,15 +16,9 @@ use_own_libraries() {
 }
 
 get_newest() {
-	local dir=$1 final=$kernels/newest mirror release headers modules compiler
-	# shellcheck disable=SC2016 # apt's own syntax
-	mirror=$(apt-get "${apt[@]}" indextargets --format '$(REPO_URI)' 'Origin: Debian' \
-		'Codename: bookworm' | sed -n 1p)
-	printf "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n" \
-		"$mirror" trixie "$mirror" trixie-backports >"$work/sources.list"
-	apt+=(-o "Dir::Etc::sourcelist=$work/sources.list" -o Dir::Etc::sourceparts=-
-		-o Dir::State::status=/dev/null)
-	apt-get "${apt[@]}" update >"$work/apt.log" 2>&1 || true
+	local dir=$1 final=$kernels/newest release headers modules compiler
+	apt+=(-o Dir::State::status=/dev/null)
+	use_suites "$(mirror) trixie" "$(mirror) trixie-backports"
 	apt+=(-t trixie-backports)
 
 	headers=$(dependencies linux-headers-amd64 '^linux-headers-')
