@@ -2,6 +2,7 @@
 """The comparison suite's quick mode and its parts. Results are checked, and never times."""
 
 import json
+import os
 import re
 import sys
 from pathlib import Path
@@ -129,6 +130,24 @@ def test_only_a_block_device_can_be_overwritten(compare, tmp_path):
     result = compare("--quick", "--output", tmp_path, "--overwrite", precious, check=False)
     assert (result.returncode, precious.read_text()) == (1, "data")
     assert "is not a whole block device" in result.stderr
+
+
+def test_an_operators_run_writes_only_to_the_devices_named(run, root_dir, folder, tmp_path):
+    disks = [tmp_path / name for name in "abc"]
+    for disk in disks:
+        disk.write_bytes(bytes(4 << 20))
+    (tmp_path / "data").symlink_to(folder / "data")
+    guest = [root_dir / "scripts/vm", *(f"--disk={disk}" for disk in disks)]
+    guest += [f"--env=PYTHONPATH={root_dir}/userspace/bench"]
+    guest += [f"--env=PATH={os.environ['PATH']}:/usr/sbin:/sbin"]
+    options = ["--quick", "--sweep=members", f"--output={tmp_path}"]
+    options += ["--overwrite=/dev/vda", "--overwrite=/dev/vdc"]
+    run(*guest, "--", sys.executable, "-m", "compare", *options)
+
+    rows = rows_of(json.loads((tmp_path / "results.json").read_text()), "members")
+    assert (rows[plan.MOUNT]["bed"], rows[plan.MOUNT]["label"]) == (plan.OWN, "2")
+    run("fsck.dlfs", disks[0], disks[2])
+    assert not any(disks[1].read_bytes())
 
 
 @pytest.mark.parametrize(

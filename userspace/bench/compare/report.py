@@ -51,9 +51,9 @@ summary { cursor: pointer; color: #1f6fb2 }
 METHOD = """Contenders take turns within each round, and one consumer checks every byte against the
 source files. Figures are medians, with the least and most in brackets. CPU time, commands, device
 bytes and system calls are for one sample. Machine CPU adds kernel threads, interrupts, and a target
-that runs on the same machine. Paths that do not read ahead are timed over the start of a cold
-epoch, in batches of 16 at most. † marks an SPDK poller that had no core to itself. A guest without
-KVM is emulated: compare its times only with each other, and trust its counts."""
+that runs on the same machine. Paths that do not read ahead are timed in batches of 16 at most,
+over a cold epoch or, if that is long, its start. † marks an SPDK poller that had no core to itself.
+A guest without KVM is emulated: compare its times only with each other, and trust its counts."""
 
 
 def number(value: float) -> str:
