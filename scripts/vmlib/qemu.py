@@ -13,11 +13,12 @@ from .kernel import Kernel
 EMULATED_CPU = "Westmere,+rdrand"
 MACHINE = "q35,smm=off,vmport=off,i8042=off,sata=off,smbus=off"
 # Fixed addresses (nokaslr, norandmaps) let QEMU reuse translated code from process to process.
+# QEMU 7.2 can crash if one CPU moves PCI windows while another runs, so run-job starts the others.
 KERNEL_ARGUMENTS = (
     "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off nokaslr norandmaps "
     "init_on_alloc=0 cryptomgr.notests no_timer_check tsc=reliable audit=0 nmi_watchdog=0 "
     "lsm=capability random.trust_cpu=on rcupdate.rcu_expedited=1 "
-    "initcall_blacklist=jent_mod_init,init_encrypted"
+    "initcall_blacklist=jent_mod_init,init_encrypted maxcpus=1"
 )
 FIRST_DISK_SLOT = 8
 

@@ -162,5 +162,7 @@ def run(command: list[str], initramfs_fd: int, end_mark: bytes, options: argpars
         print(f"vm: stopped after {options.timeout} s", *last_words, sep="\n", file=sys.stderr)
         return TIMED_OUT
     if status is None:
+        if qemu.returncode and qemu.returncode < 0:
+            last_words.append(f"QEMU: {signal.strsignal(-qemu.returncode)}")
         raise VmError("\n".join(["the guest ended before its command did:", *last_words]))
     return status

@@ -39,7 +39,7 @@ def parse() -> argparse.Namespace:
     add("--sweep", action="append", choices=plan.SWEEPS, help="default: all")
     add("--bed", action="append", choices=plan.BEDS, help="default: those of each sweep")
     add("--quick", action="store_true", help="check that it all works; the times mean nothing")
-    add("--rounds", type=positive, help="default: 3")
+    add("--rounds", type=positive, help="default: 3; short sweeps take several times as many")
     add("--mebibytes", type=positive, metavar="N", help="of each sample size (16; own: 1024)")
     add("--cpus", type=positive, help="of the guest (2)")
     add("--kernel", default="6.12", choices=("6.1", "6.12"), help="of the guest (6.12)")

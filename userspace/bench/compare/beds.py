@@ -119,6 +119,7 @@ class Guest:
             output("nvme", "connect", *place, "--nr-io-queues", 1, "--keep-alive-tmo", 60)
             served.cleanup.callback(output, "nvme", "disconnect", "-n", nqn)
         served.devices, served.addresses = list(map(_device_of, names)), target.addresses
+        output("fabric", "unschedule")
 
     @contextmanager
     def serve(self, volume: Volume) -> Iterator[Served]:

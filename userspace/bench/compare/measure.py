@@ -30,7 +30,7 @@ class Outcome:
 def _take_turns(runners: Runners, bed: str, point: Point, outcome: Outcome) -> Iterator[Figures]:
     """Round 0 warms up and counts system calls. Each round starts with another contender."""
     names = [name for name in point.contenders if takes_part(name, runners.served)]
-    for number in range(runners.settings.rounds + 1):
+    for number in range(runners.settings.rounds_of(point) + 1):
         for name in list(names):
             try:
                 runs = runners.run(name, point, seed=number, counts_calls=number == 0)

@@ -28,21 +28,27 @@ class Sweep:
     title: str
     axis: str
     beds: tuple[str, ...] = FABRICS[:1]
+    # Where the two back ends differ by less than runs do, and runs are short.
+    round_factor: int = 1
 
 
 SWEEPS = {
-    "backends": Sweep("Kernel against SPDK, chunk shuffle", "sample size", BEDS),
+    "backends": Sweep("Kernel against SPDK, chunk shuffle", "sample size", BEDS, round_factor=5),
     "paths": Sweep("Every path on each fabric", "sample size", FABRICS[1:]),
     "size": Sweep("Every path by sample size", "sample size"),
-    "exact": Sweep("Exact shuffle", "sample size"),
-    "batch": Sweep("Batch size, chunk shuffle of 4 KiB samples", "samples in a batch"),
-    "depth": Sweep("Queue depth, exact shuffle of 4 KiB samples", "reads in flight"),
+    "exact": Sweep("Exact shuffle", "sample size", round_factor=3),
+    "batch": Sweep(
+        "Batch size, chunk shuffle of 4 KiB samples", "samples in a batch", round_factor=3
+    ),
+    "depth": Sweep(
+        "Queue depth, exact shuffle of 4 KiB samples", "reads in flight", round_factor=3
+    ),
     "compute": Sweep("Compute between batches of 256 samples of 4 KiB", "ms of CPU a batch"),
     "cores": Sweep("Cores, each with a reader of 4 KiB samples", "cores"),
     "metadata": Sweep("fio's stat and open of warm files", "operation"),
     "mdtest": Sweep("mdtest on two ranks, from cold", "operation"),
     "tensorflow": Sweep("Through tf.data", "sample size", (LOOPBACK,)),
-    "members": Sweep("Members, chunk shuffle of 4 KiB samples", "members"),
+    "members": Sweep("Members, chunk shuffle of 4 KiB samples", "members", round_factor=3),
     "redis": Sweep("Redis on Fashion-MNIST", "data", ("tcp/kernel", LOOPBACK)),
 }
 
@@ -141,6 +147,9 @@ class Plan:
                 volume = self.data.fashion(is_whole=not self.is_quick)
                 label = "512 B" if self.is_quick else "Fashion-MNIST"
                 yield Point(sweep, label, (*LIBRARY, REDIS), volume, folder="train")
+
+    def rounds_of(self, point: Point) -> int:
+        return self.rounds * (1 if self.is_quick else SWEEPS[point.sweep].round_factor)
 
     def points(self, sweep: str, bed: str, cpus: int) -> list[Point]:
         points = list(self._all_points(sweep, bed, cpus))
