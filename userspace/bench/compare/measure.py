@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import pickle
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from pathlib import Path
 from compare import beds
 from compare.plan import Plan, Point
 from compare.runners import Figures, Runners, takes_part
-from compare.tools import CompareError, UnavailableError, describe_machine, output
+from compare.tools import READER, CompareError, UnavailableError, describe_machine, output
 
 
 @dataclass
@@ -72,6 +73,10 @@ def main(job_file: str, outcome_file: str) -> None:
     job: GuestJob = pickle.loads(Path(job_file).read_bytes())
     outcome = Outcome()
     output("mount", "-t", "tracefs", "tracefs", "/sys/kernel/tracing")
+    # See hold_counter() in reader.c.
+    holder = subprocess.Popen([READER, "hold"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert holder.stdout
+    holder.stdout.readline()
     os.chdir(os.environ["TMPDIR"])
     # For mdtest and nvmf_tgt, which may be installed anywhere.
     os.environ["PATH"] += ":" + os.environ["DLFS_HOST_PATH"]

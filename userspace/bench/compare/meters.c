@@ -49,22 +49,6 @@ uint64_t idle_ns(void)
 	return ticks * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
-/*
- * The first and the last event make the kernel patch its scheduler, which QEMU now and then gets
- * wrong with several CPUs. An idle event that stays open keeps that from happening at each count.
- */
-static void keep_events_on(void)
-{
-	struct perf_event_attr idle = { .type = PERF_TYPE_SOFTWARE,
-					.size = sizeof(idle),
-					.config = PERF_COUNT_SW_DUMMY,
-					.disabled = 1 };
-	static long fd = -1;
-
-	if (fd < 0)
-		fd = syscall(SYS_perf_event_open, &idle, 0, -1, -1, 0);
-}
-
 void calls_start(void)
 {
 	struct perf_event_attr event = { .type = PERF_TYPE_TRACEPOINT,
@@ -76,7 +60,6 @@ void calls_start(void)
 
 	if (!read_line("/sys/kernel/tracing/events/raw_syscalls/sys_enter/id", line, sizeof(line)))
 		return;
-	keep_events_on();
 	event.config = strtoull(line, NULL, 10);
 	tasks = opendir("/proc/self/task");
 	if (!tasks)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * usage: compare-read manifest FOLDER
+ * usage: compare-read manifest FOLDER | hold
  *        compare-read posix|redis|loader|single PLACE MANIFEST
  *
  * Each line of input is a struct request, field by field; each gets a line of JSON. So connections
@@ -222,10 +222,26 @@ static void serve(const char *place)
 	free(order);
 }
 
+/*
+ * The first counter of system calls and the last make the kernel patch its own code, which QEMU
+ * gets wrong if another CPU is running it. So a guest keeps one open, until the end of the input.
+ */
+static int hold_counter(void)
+{
+	calls_start();
+	puts("holding");
+	fflush(stdout);
+	while (getchar() != EOF)
+		;
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	const struct way *const ways[] = { &posix_way, &redis_way, &loader_way, &single_way };
 
+	if (argc == 2 && strcmp(argv[1], "hold") == 0)
+		return hold_counter();
 	if (argc == 3 && strcmp(argv[1], "manifest") == 0) {
 		manifest_write(argv[2]);
 		return 0;
