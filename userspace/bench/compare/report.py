@@ -8,6 +8,7 @@ from html import escape
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from compare import plan
 from compare.summary import Entry, cores_to_saturate, grouped
@@ -80,7 +81,8 @@ def _draw(axes: Axes, rows: list[Entry], figure: str, factor: Callable[[Entry], 
     labels = list(dict.fromkeys(row["label"] for row in rows))
     names = [name for name in plan.CONTENDERS if any(row["contender"] == name for row in rows)]
     step, values = min(0.8 / len(names), 0.12), []
-    for row in (row for row in rows if figure in row):
+    in_order = sorted(rows, key=lambda row: names.index(row["contender"]))
+    for row in (row for row in in_order if figure in row):
         value = row[figure]
         least, middle, most = (
             (value[key] if isinstance(value, dict) else value) * factor(row)
@@ -94,6 +96,8 @@ def _draw(axes: Axes, rows: list[Entry], figure: str, factor: Callable[[Entry], 
         values += [least, most]
     if values and min(values) > 0 and max(values) > 10 * min(values):
         axes.set_yscale("log")
+        if max(values) < 200 * min(values):
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     else:
         axes.set_ylim(0, 1.1 * max(values, default=1))
     axes.yaxis.set_major_formatter(lambda value, _: number(value))
