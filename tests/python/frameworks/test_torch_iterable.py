@@ -6,6 +6,7 @@ import itertools
 import json
 import multiprocessing
 import pickle
+import time
 
 import dlfs
 import dlfs.torch
@@ -68,6 +69,29 @@ def test_the_epoch_advances_and_set_epoch_overrides_it(numbered, make, options):
     assert labels_of(loader) == expected[2]
     loader.dataset.set_epoch(1)
     assert labels_of(loader) == expected[1]
+
+
+def test_a_worker_that_starts_a_pass_late_does_not_hold_the_epoch_back(numbered):
+    loader = stock(
+        dlfs.torch.IterableDataset(numbered, 32),
+        num_workers=2,
+        persistent_workers=True,
+        worker_init_fn=time.sleep,  # for as many seconds as the worker's number
+    )
+    next(iter(loader))
+    for epoch in range(2):
+        assert labels_of(loader) == epoch_labels(numbered, epoch, 2)
+
+
+@pytest.mark.parametrize("persists", [False, True])
+def test_the_epoch_advances_though_every_loader_has_the_same_seed(numbered, persists):
+    dataset = dlfs.torch.IterableDataset(numbered, 32)
+    for first in (0, 2):
+        loader = stock(dataset, num_workers=2, persistent_workers=persists)
+        dataset.set_epoch(first)
+        for epoch in (first, first + 1):
+            torch.manual_seed(0)
+            assert labels_of(loader) == epoch_labels(numbered, epoch, 2)
 
 
 def test_set_epoch_reaches_spawned_workers(numbered):

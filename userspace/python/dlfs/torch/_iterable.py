@@ -145,8 +145,8 @@ class WorkerPass:
         self._place = dataset._place
         self._worker: int = info.id if info else 0
         self._workers: int = info.num_workers if info else 1
-        pass_key = info.seed - info.id if info else 0
-        start, self._pass_number = dataset._shared.start(self._worker, pass_key)
+        crew = f"{info.num_workers} of seed {info.seed - info.id}" if info else ""
+        start, self._pass_number = dataset._shared.start(self._worker, crew)
         self._open(start, 0)
 
     def _open(self, start: str, given: int) -> None:

@@ -18,19 +18,21 @@ from typing import Any
 import torch.utils.data
 
 MAX_RECORD_BYTES = 1 << 17
+ABANDONED_PASS = -1
 
 
 @dataclass
 class Record:
     position: str
     pass_number: int = 0
-    pass_key: int = 0
-    started: list[int] = field(default_factory=list)  # workers, in this pass
-    finished: list[int] = field(default_factory=list)
+    has_started: bool = False
+    finished: list[int] = field(default_factory=list)  # workers, in this pass
+    crew: str = ""  # tells one DataLoader's workers from another's
+    turns: dict[str, int] = field(default_factory=dict)  # how many passes each of them has begun
 
     def new_pass(self) -> None:
         self.pass_number += 1
-        self.started, self.finished = [], []
+        self.has_started, self.finished = False, []
 
 
 class SharedPosition:
@@ -44,6 +46,7 @@ class SharedPosition:
     def _attach(self, descriptor: int, owner: int) -> None:
         self._descriptor = descriptor
         self._owner = owner
+        self._turn = 0
         self._close = weakref.finalize(self, os.close, descriptor)
         LIVE.add(self)
 
@@ -77,20 +80,27 @@ class SharedPosition:
     def get(self) -> tuple[str, bool]:
         """The position, and whether a pass has started there."""
         with self._edit() as record:
-            return record.position, bool(record.started)
+            return record.position, record.has_started
 
     def move_to(self, position: str) -> None:
         with self._edit() as record:
             record.position = position
             record.new_pass()
 
-    def start(self, worker: int, pass_key: int) -> tuple[str, int]:
+    def start(self, worker: int, crew: str) -> tuple[str, int]:
         """A worker's position, and the number of its pass."""
         with self._edit() as record:
-            if worker in record.started or pass_key != record.pass_key:
+            self._turn += 1
+            if crew != record.crew or self._turn <= record.turns.get(str(worker), 0):
+                record.crew, record.turns = crew, {}
+            latest = max(record.turns.values(), default=0)
+            record.turns[str(worker)] = self._turn
+            # A persistent worker can begin a pass after the others have left it for the next.
+            if self._turn < latest:
+                return record.position, ABANDONED_PASS
+            if self._turn > latest:
                 record.new_pass()
-            record.pass_key = pass_key
-            record.started.append(worker)
+            record.has_started = True
             return record.position, record.pass_number
 
     def finish(self, pass_number: int, worker: int, workers: int, following: str) -> None:
