@@ -192,12 +192,14 @@ static int name_new_image(struct pack_member *member)
 	if (!*name || !lstat(member->path, &link))
 		return dlfs_fail(ENOENT, "\"%s\" leads to no file or device", member->path);
 	snprintf(given, sizeof(given), "%s", member->path);
-	if (!realpath(dirname(given), folder) || access(folder, W_OK))
+	if (!realpath(dirname(given), folder))
 		return member_fail(member, "create it");
 	/* A mistyped device would otherwise become a file in memory. */
 	if (!strcmp(folder, "/dev") || !strncmp(folder, "/dev/disk/", strlen("/dev/disk/")) ||
 	    !strcmp(folder, "/dev/mapper"))
 		return dlfs_fail(ENODEV, "%s: no such device", member->path);
+	if (access(folder, W_OK))
+		return member_fail(member, "create it");
 	if (asprintf(&member->image, "%s/%s", folder, name) < 0) {
 		member->image = NULL;
 		return dlfs_no_memory();
