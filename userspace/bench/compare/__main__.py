@@ -68,7 +68,7 @@ def parse() -> argparse.Namespace:
 def make_plan(options: argparse.Namespace) -> Plan:
     mebibytes, run_ms, exact = (1024, 3000, 1 << 18) if options.overwrite else (16, 250, 512)
     if options.quick:
-        mebibytes, run_ms, exact = 1, 1, 64
+        mebibytes, run_ms, exact = 1, 0, 64
     has_mdtest = bool(shutil.which("mdtest") and shutil.which("mpirun"))
     data = Data(options.output / "data", (options.mebibytes or mebibytes) * MIB, has_mdtest)
     rounds = options.rounds or (1 if options.quick else 3)

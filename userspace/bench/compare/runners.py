@@ -132,8 +132,8 @@ class Runners:
         ]
         request += [threads, point.cores, point.shares, point.compute_us]
         place, total = self._place(contender), Figures()
-        run_ms = max(1, self.settings.run_ms // 4) if counts_calls else self.settings.run_ms
-        while total.get("seconds", 0) * 1000 < run_ms:
+        run_ms = self.settings.run_ms // 4 if counts_calls else self.settings.run_ms
+        while not total or total["seconds"] * 1000 < run_ms:
             if way == "posix":
                 drop_caches()
             tail = [seed, run_ms * (COLD_EPOCH_RUNS if way == "posix" else 1), int(counts_calls)]
