@@ -281,6 +281,6 @@ void dlfs_shared_detach(void *memory)
 void dlfs_shared_make_huge(void *start)
 {
 	/* Unlike MADV_HUGEPAGE, this works under the default shmem policy. It needs one page. */
-	(void)*(volatile char *)start;
+	madvise(start, 1, MADV_POPULATE_READ);
 	madvise(start, DLFS_HUGE_PAGE_BYTES, MADV_COLLAPSE);
 }
