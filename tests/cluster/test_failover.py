@@ -5,6 +5,7 @@ import contextlib
 import errno
 import os
 import subprocess
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -16,6 +17,8 @@ pytestmark = pytest.mark.guest
 SAMPLES = 120
 LONGEST_PAUSE = 15
 LONGEST_WAIT_FOR_ERROR = 30
+# The module logs ten faults in this time, which the last failure may have used up.
+LOG_LIMIT_SECONDS = 5
 # Each member has an address of its own, so that one link can go down. Soft RoCE cannot lose
 # packets on their way to its own host, so that member uses TCP.
 LINKS = [("10.77.0.1", "rdma"), ("10.77.0.11", "tcp")]
@@ -201,6 +204,7 @@ class TestNoReplica:
     )
     def test_reader_gets_eio_that_names_the_member(self, run, cluster, failure, member):
         cluster.assert_reads(SAMPLES // 3)
+        time.sleep(LOG_LIMIT_SECONDS)
         run("dmesg", "--clear")
         with failure(cluster, member):
             reports = cluster.read(2 * SAMPLES)
