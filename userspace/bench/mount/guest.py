@@ -91,27 +91,36 @@ def page_cache_bytes(file_system: str) -> int:
     return int(dict(line.split() for line in lines)["file"])
 
 
-def measure_round(data: DataSet, devices: dict[str, str], seed: int) -> None:
-    def measure(kind: str, name: str, seed: int) -> Figures:
-        work = partial(run_pass, kind, data, name, seed)
-        return {"samples": data.visits, **counted(devices[name], work)}
+def measure_pass(kind: str, data: DataSet, name: str, device: str, seed: int) -> Figures:
+    return {"samples": data.visits, **counted(device, partial(run_pass, kind, data, name, seed))}
 
+
+def measure_warm(data: DataSet, devices: dict[str, str], seed: int) -> None:
+    """The passes are short and take turns, so that a drift of the host hits all alike."""
+    passes: dict[str, list[Figures]] = {name: [] for name in devices}
+    for turn in range(WARM_PASSES):
+        for name, device in devices.items():
+            passes[name].append(measure_pass("read", data, name, device, seed + 100 + turn))
+    for name, each in passes.items():
+        report("warm", data.name, name, sorted(each, key=itemgetter("seconds"))[WARM_PASSES // 2])
+
+
+def measure_reads(data: DataSet, devices: dict[str, str], seed: int) -> None:
     with ExitStack() as mounts:
         for name, device in devices.items():
             mounts.enter_context(reader_group(name, SMALL_MEMORY if data.exceeds_memory else "max"))
             cost = mounts.enter_context(mounted(name, device))
-            cold = measure("read", name, seed) | cost | {"page_cache_bytes": page_cache_bytes(name)}
+            cold = measure_pass("read", data, name, device, seed) | cost
+            cold["page_cache_bytes"] = page_cache_bytes(name)
             report("beyond-memory" if data.exceeds_memory else "cold", data.name, name, cold)
         if not data.exceeds_memory:
-            # Warm passes are short and take turns, so that a drift of the host hits all alike.
-            seeds = range(seed + 100, seed + 100 + WARM_PASSES)
-            turns = [{name: measure("read", name, each) for name in devices} for each in seeds]
-            for name in devices:
-                passes = sorted((turn[name] for turn in turns), key=itemgetter("seconds"))
-                report("warm", data.name, name, passes[WARM_PASSES // 2])
-    for name, device in devices.items() if data.name == "512B" else ():
+            measure_warm(data, devices, seed)
+
+
+def measure_stat(data: DataSet, devices: dict[str, str], seed: int) -> None:
+    for name, device in devices.items():
         with reader_group(name, "max"), mounted(name, device) as cost:
-            report("stat", data.name, name, measure("stat", name, seed) | cost)
+            report("stat", data.name, name, measure_pass("stat", data, name, device, seed) | cost)
 
 
 def read_epoch(volume: str | Path, seed: int) -> float:
@@ -178,7 +187,10 @@ def main(transport: str, rounds: str, *cases: str) -> None:
         for seed in range(int(rounds)):
             # Each round starts with another contender.
             turn = seed % len(contenders)
-            measure_round(data, dict(contenders[turn:] + contenders[:turn]), seed)
+            in_turn = dict(contenders[turn:] + contenders[:turn])
+            measure_reads(data, in_turn, seed)
+            if data.name == "512B":
+                measure_stat(data, in_turn, seed)
             if data.name in ("4KiB", "128KiB"):
                 measure_library(data, devices[0], seed)
     if "silence" in cases:
