@@ -390,3 +390,16 @@ def test_ls_shows_labels(mkfs, run, make_tree):
         "-\t-\tpear/",
         "1\tpear\tpear/1.jpg",
     ]
+
+
+def test_ls_shows_the_labels_of_samples_with_fields(mkfs, run):
+    shard = tar_bytes({"a.cls": b"3", "d/b.cls": b"1", "d/e/c.cls": b"2", "f/g.cls": b"0"})
+    (image,) = mkfs("-", "--webdataset", stdin=shard).files
+    lines = run("dlfs", "ls", "-R", "--labels", image).stdout.splitlines()
+    labelled = ["3\t-\ta", "1\t-\td/b", "2\t-\td/e/c", "0\t-\tf/g"]
+    assert [line for line in lines if not line.startswith("-")] == labelled
+    assert run("dlfs", "ls", "--labels", image, "d").stdout.splitlines() == [
+        "1\t-\tb",
+        "-\t-\tb.cls",
+        "-\t-\te/",
+    ]

@@ -21,7 +21,7 @@ struct listing {
 static const struct cli_option options[] = {
 	{ "long", NULL, "also show each one's bytes and samples", CLI_FLAG(struct listing, is_long),
 	  .letter = 'l' },
-	{ "labels", NULL, "also show each sample's label and class",
+	{ "labels", NULL, "also show labels, classes, and the keys of samples with fields",
 	  CLI_FLAG(struct listing, has_labels), .letter = 'L' },
 	{ "recursive", NULL, "list all that lies below, with paths",
 	  CLI_FLAG(struct listing, is_recursive), .letter = 'R' },
@@ -72,13 +72,61 @@ static int print_node(const struct listing *listing, uint64_t node, const char *
 	return error;
 }
 
+/* Finds the ids of the samples in the folder itself, which come before its subfolders'. */
+static int find_own_samples(struct dlfs_volume *volume, uint64_t folder, uint64_t *first,
+			    uint64_t *end)
+{
+	struct dlfs_stat stat = { .size = sizeof(stat) };
+	struct dlfs_dirent child;
+	uint64_t cursor = 0;
+	int result = dlfs_stat_node(volume, folder, &stat);
+
+	if (result)
+		return result;
+	*first = stat.first_sample;
+	*end = stat.first_sample + stat.samples;
+	do
+		result = dlfs_readdir(volume, folder, &cursor, &child);
+	while (result > 0 && !child.is_folder);
+	if (result <= 0)
+		return result;
+	result = dlfs_stat_node(volume, child.node, &stat);
+	*end = stat.first_sample;
+	return result;
+}
+
+/* A sample with fields is no file, so only its key can show its label. */
+static int list_keys(struct listing *listing, uint64_t folder, size_t prefix)
+{
+	uint64_t first = 0, end = 0;
+	int result = find_own_samples(listing->volume, folder, &first, &end);
+
+	for (uint64_t id = first; id < end && result >= 0; id++) {
+		char key[DLFS_PATH_BYTES];
+		const char *slash;
+
+		result = dlfs_sample_fields(listing->volume, id, NULL, 0);
+		if (result > 0)
+			result = dlfs_sample_path(listing->volume, id, key, sizeof(key));
+		if (result <= 0)
+			continue;
+		slash = strrchr(key, '/');
+		snprintf(listing->path + prefix, sizeof(listing->path) - prefix, "%s",
+			 slash ? slash + 1 : key);
+		result = print_node(listing, id, listing->path);
+	}
+	return MIN(result, 0);
+}
+
 static int list_folder(struct listing *listing, uint64_t folder, size_t prefix)
 {
 	size_t room = sizeof(listing->path) - prefix;
 	struct dlfs_dirent child;
 	uint64_t cursor = 0;
-	int result;
+	int result = listing->has_labels ? list_keys(listing, folder, prefix) : 0;
 
+	if (result)
+		return result;
 	while ((result = dlfs_readdir(listing->volume, folder, &cursor, &child)) > 0) {
 		size_t length = (size_t)snprintf(listing->path + prefix, room, "%s%s", child.name,
 						 child.is_folder ? "/" : "");
