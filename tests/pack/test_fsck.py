@@ -70,6 +70,16 @@ def test_exit_statuses(run, file_of, tmp_path):
     assert run("fsck.dlfs", file_of("other", bytes(9000)), check=False).returncode == 8
 
 
+@pytest.mark.parametrize(
+    "command", ["fsck.dlfs {}", "mkfs.dlfs -n --from {}", "mkfs.dlfs --from . {}"]
+)
+def test_a_url_is_refused_as_one_and_its_secrets_are_not_shown(run, command):
+    result = run(*command.format("http://ada:secret@127.0.0.1:1/v.img").split(), check=False)
+    assert result.returncode
+    assert "not URLs" in result.stderr
+    assert "secret" not in result.stderr
+
+
 def test_damaged_files_are_named(make, fsck, run):
     volume = make()
     spoil(volume, volume.find("c1/7"))

@@ -6,6 +6,7 @@ import json
 import multiprocessing
 import os
 import pickle
+import re
 import shutil
 import signal
 import subprocess
@@ -252,7 +253,8 @@ def test_settings(proxy, data, cache, tmp_path, monkeypatch):
 def test_warm_list_and_clean(run, proxy, data, read, cache):
     options = ["--cache-dir", cache, "--cache-size", "1G"]
     url = f"{proxy.url}/{data.path}"
-    assert "holds 7." in run("dlfs", "cache", "warm", url, *options).stdout
+    warmed = run("dlfs", "cache", "warm", url, *options).stdout
+    assert re.search(r"holds (7\.\d MiB) of the volume's \1", warmed)
     proxy.take_bytes()
     assert read(data) == 0
     with dlfs.open(url, cache_dir=cache, cache_size="1G") as volume:

@@ -187,7 +187,7 @@ void server_run(const struct server_settings *settings)
 	session = new_session(settings, &served);
 	block_endings(&endings);
 	if (!session || chdir("/") || fuse_session_mount(session, settings->folder)) {
-		log_line("%s: not mounted. Where FUSE cannot be had, `dlfs run` shows a volume too",
+		log_line("%s: not mounted. `dlfs run` shows a volume without FUSE",
 			 settings->folder);
 		return;
 	}

@@ -199,8 +199,9 @@ static int clean(const struct request *request, const char *name)
 		return dlfs_fail(ENOENT, "%s: the cache has no volume of that name or UUID", name);
 	if (name && open_count)
 		return dlfs_fail(EBUSY, "%s: a process has it open", name);
-	printf("Freed %s. Kept, since they are open: %zu.\n", dlfs_format_size(freed_bytes).text,
-	       open_count);
+	printf("Freed %s.\n", dlfs_format_size(freed_bytes).text);
+	if (open_count)
+		printf("Volumes kept, since they are open: %zu.\n", open_count);
 	return 0;
 }
 
@@ -261,7 +262,7 @@ static int warm(struct request *request, const char *source, const char *folder)
 {
 	struct dlfs_volume *volume = open_volume(source, &request->open);
 	struct dlfs_info info = { .size = sizeof(info) };
-	uint64_t cached_bytes = 0;
+	uint64_t cached_bytes = 0, volume_bytes;
 	int error = dlfs_get_info(volume, &info);
 
 	if (!error)
@@ -276,10 +277,12 @@ static int warm(struct request *request, const char *source, const char *folder)
 			cached_bytes = request->volumes.items[i].total.disk_bytes;
 	if (!error && !cached_bytes)
 		error = dlfs_fail(ENOSPC, "nothing was cached: %s", info.io_notes);
+	/* The cache's files also hold padding, so they can be a little larger than the volume. */
+	volume_bytes = info.stored_bytes + info.directory_bytes;
 	if (!error)
 		printf("The cache holds %s of the volume's %s.\n",
-		       dlfs_format_size(cached_bytes).text,
-		       dlfs_format_size(info.stored_bytes + info.directory_bytes).text);
+		       dlfs_format_size(MIN(cached_bytes, volume_bytes)).text,
+		       dlfs_format_size(volume_bytes).text);
 	dlfs_close(volume);
 	return error;
 }

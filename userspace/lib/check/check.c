@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "cli.h"
 #include "member.h"
 #include "memory.h"
 #include "volume.h"
@@ -74,6 +75,9 @@ static int find_members(struct check *check)
 	const struct check_options *options = check->options;
 	int error;
 
+	for (size_t index = 0; index < options->path_count; index++)
+		if (refuse_url(options->paths[index]))
+			return -EINVAL;
 	if (options->path_count == 1)
 		error = dlfs_members_find(options->paths[0], &check->list);
 	else

@@ -29,7 +29,9 @@ static int choose_index(const struct check *check, uint32_t *index)
 			absent++;
 		}
 	}
-	if (absent != 1)
+	if (!absent)
+		return dlfs_fail(EINVAL, "no member is absent; say which to rebuild with --member");
+	if (absent > 1)
 		return dlfs_fail(EINVAL,
 				 "%u members are absent; say which to rebuild with --member",
 				 absent);

@@ -7,6 +7,7 @@
 #include <pwd.h>
 #include <stdarg.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dlfs.h"
 
@@ -282,6 +283,18 @@ void cli_refuse(const struct cli_syntax *syntax, const char *format, ...)
 	dlfs_complain("%s", message);
 	fprintf(stderr, "%.*s\n", (int)strcspn(syntax->usage, "\n"), syntax->usage);
 	exit(syntax->usage_status ?: EXIT_USAGE);
+}
+
+int refuse_url(const char *path)
+{
+	const char *mark = strstr(path, "://");
+
+	if (!mark || !access(path, F_OK))
+		return 0;
+	return dlfs_fail(
+		EINVAL,
+		"%.*s://...: this program takes files and devices, not URLs; work on a local copy",
+		(int)(mark - path), path);
 }
 
 int exit_status(int error)

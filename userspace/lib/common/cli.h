@@ -99,6 +99,9 @@ _Noreturn void cli_refuse(const struct cli_syntax *syntax, const char *format, .
 int cli_parse_number(const struct cli_option *option, const char *text, uint64_t least,
 		     uint64_t most, uint64_t *number);
 
+/* Fails if `path` is a URL, for programs that take only files. The message shows no secret. */
+int refuse_url(const char *path);
+
 /* Prints dlfs_error() if `error` is negative. Returns the exit status. */
 int exit_status(int error);
 

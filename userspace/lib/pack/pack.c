@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "arrange.h"
+#include "cli.h"
 #include "mail.h"
 #include "parallel.h"
 #include "path.h"
@@ -84,8 +85,13 @@ static int start(struct job *job)
 		error = choose_time(job);
 	if (!error)
 		error = catalog_init(&job->catalog);
-	for (size_t index = 0; index < job->options->members.count && !error; index++)
-		error = refuse_source_as_member(job->options->members.items[index]);
+	for (size_t index = 0; index < job->options->members.count && !error; index++) {
+		const char *member = job->options->members.items[index];
+
+		error = refuse_url(member);
+		if (!error)
+			error = refuse_source_as_member(member);
+	}
 	if (error || job->options->dry_run || job->options->survey_only)
 		return error;
 	return writer_open(&job->writer);

@@ -138,7 +138,11 @@ void dlfs_write_summary(FILE *out, const struct dlfs_report *report)
 	if (report->mount)
 		dlfs_print_text(out, report->mount, strlen(report->mount));
 	if (!counts[DLFS_COUNT_WAIT_NS] && !counts[DLFS_COUNT_BYTES] && !total->member_count) {
-		fputs(": nothing was read\n", out);
+		fputs(": nothing was read from a volume\n", out);
+		if (!report->mount)
+			print_wrapped(
+				out, "advice",
+				"For a job that reads ordinary files, use `dlfs profile --folder DIR`.");
 		return;
 	}
 	fprintf(out, "\n" DLFS_TITLE "%s of the consumers' time (%s)\n", "waited",

@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "cli.h"
 #include "dlfs_ioctl.h"
 #include "volume.h"
 
@@ -286,6 +287,8 @@ int open_if_volume(struct pack_source *source, int missing)
 					     .backend = "pread" };
 	struct statfs file_system;
 
+	if (missing && refuse_url(source->path))
+		return -EINVAL;
 	if (missing) {
 		bool is_list = strchr(source->path, ',');
 		int error = missing == ENOENT && (is_list || !strchr(source->path, '/')) ?
