@@ -148,7 +148,9 @@ def test_the_manuals_recipe_under_slurm(cluster, run, root_dir, make_tree, pack)
     train = f"for e in 0 1 2; do dlfs read --epoch $e {place} {image} || exit; done\n"
     (folder / "train").write_text(train + f"ls {folder}/cache$SLURM_NODEID/*/*.pool\n")
     # The nodes share this machine's files, so each is given a cache folder of its own.
-    (folder / "node").write_text(f'DLFS_CACHE_DIR={folder}/cache$SLURM_NODEID exec "$@"\n')
+    # Without a size, a cache keeps nothing where this machine's disk is four fifths full.
+    cache = f"DLFS_CACHE_DIR={folder}/cache$SLURM_NODEID DLFS_CACHE_SIZE=1G"
+    (folder / "node").write_text(f'{cache} exec "$@"\n')
     recipe = re.search(r"#SBATCH .*?(?=```)", (root_dir / "docs/pool.md").read_text(), re.DOTALL)[0]
     for old, new in {
         "--nodes=16 --ntasks-per-node=8": "--nodes=2 --ntasks-per-node=2",
