@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 
 import pytest
-from harness.machine import UnavailableError, memory_group
+from harness.cgroups import limited, memory
+from harness.machine import UnavailableError
 
 SMALL = {f"train/{n % 2}/{n:04}": 700 for n in range(1200)}
 MIB = 1 << 20
@@ -83,9 +84,8 @@ def test_a_file_larger_than_memory_is_mapped(fuse_mount, run, pack, tmp_path):
     )
     command = sys.executable, "-c", job, fuse_mount(image) / "tokens"
     try:
-        with memory_group(48 * MIB) as group:
-            joined = "sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', group
-            assert int(run(*joined, *command).stdout) == sum(range(192))
+        with limited(memory(48 * MIB)) as group:
+            assert int(run(*group.launcher, *command).stdout) == sum(range(192))
     except UnavailableError as reason:
         pytest.skip(str(reason))
 

@@ -3,11 +3,10 @@
 
 import contextlib
 import os
-import re
-from pathlib import Path
 
 import pytest
-from harness.machine import remove_group
+from harness import cgroups
+from harness.machine import UnavailableError
 from libtest import python_command
 
 SHARE = "print(lib.call('core_share', int(args[0])))"
@@ -39,20 +38,13 @@ def test_the_affinity_caps_the_share(share, cores):
     assert share(1, "taskset", "-c", min(os.sched_getaffinity(0))) == 1
 
 
-@pytest.mark.parametrize(("quota", "most"), [(90_000, 1), (150_000, 2)])
+@pytest.mark.parametrize(("quota", "most"), [(0.9, 1), (1.5, 2)])
 def test_a_quota_further_up_caps_the_share(share, cores, quota, most):
-    if version1 := re.search(r"[:,]cpu[:,][^/]*/(.*)", Path("/proc/self/cgroup").read_text()):
-        parent, setting = Path("/sys/fs/cgroup/cpu", version1[1]), "cpu.cfs_quota_us"
-    else:
-        parent, setting = Path("/sys/fs/cgroup"), "cpu.max"
-    limited = parent / f"dlfs-test-{os.getpid()}"
     with contextlib.ExitStack() as cleanup:
         try:
-            for group in limited, limited / "job":
-                group.mkdir()
-                cleanup.callback(remove_group, group)
-            (limited / setting).write_text(str(quota))
-        except OSError as error:
-            pytest.skip(f"no cgroup with a CPU quota can be made: {error.strerror}")
-        enter = "sh", "-c", 'echo $$ >"$0" && exec "$@"', limited / "job/cgroup.procs"
-        assert share(1, *enter) == min(most, cores)
+            job = cleanup.enter_context(cgroups.limited(cgroups.cpu(quota))).folders[0] / "job"
+        except UnavailableError as reason:
+            pytest.skip(str(reason))
+        job.mkdir()
+        cleanup.callback(cgroups.remove_group, job)
+        assert share(1, *cgroups.Group([job]).launcher) == min(most, cores)

@@ -3,11 +3,10 @@
 
 import os
 import sys
-import time
-from pathlib import Path
 
 import pytest
-from harness.machine import remove_group
+from harness.cgroups import limited, memory
+from harness.machine import UnavailableError
 
 MIB = 1 << 20
 SAMPLE_BYTES, SAMPLES = 64 << 10, 1536
@@ -31,33 +30,6 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def limited(run):
-    """limited(bytes, *command): runs the command in a new cgroup with that limit."""
-    lines = Path("/proc/self/cgroup").read_text().splitlines()
-    own = dict(line.split(":", 2)[1:] for line in lines)
-    parent = Path("/sys/fs/cgroup/" + (f"memory{own['memory']}" if "memory" in own else own[""]))
-    limit = "memory.limit_in_bytes" if "memory" in own else "memory.max"
-    if "DLFS_GUEST" in os.environ:
-        parent = Path("/sys/fs/cgroup")
-        (parent / "cgroup.subtree_control").write_text("+memory")
-    group = parent / f"dlfs-test-{os.getpid()}"
-    if not os.access(parent, os.W_OK):
-        pytest.skip(f"{parent} is not writable")
-    group.mkdir()
-
-    def limited(size, *command):
-        if not (group / limit).exists():
-            pytest.skip(f"{parent} does not hand the memory controller down")
-        (group / limit).write_text(str(size))
-        return run("sh", "-c", 'echo $$ >$0/cgroup.procs; exec "$@"', group, *command)
-
-    yield limited
-    while (group / "cgroup.procs").read_text():
-        time.sleep(0.05)
-    remove_group(group)
-
-
 @pytest.fixture(scope="module")
 def images(run, make_tree, pack):
     """Two volumes of 48 MiB, on block devices in a guest, whose page cache is its own."""
@@ -75,8 +47,13 @@ def images(run, make_tree, pack):
     run("losetup", "--detach", *loops)
 
 
-def test_a_job_near_its_limit_survives_and_gains_in_proportion(limited, images, where):
+def test_a_job_near_its_limit_survives_and_gains_in_proportion(run, images, where):
     words = [w for n, image in enumerate(images) for w in ("dlfs", "run", image, f"/v{n}", "--")]
-    result = limited(160 * MIB, *words, sys.executable, "-S", "-c", JOB, 84, "/v0", "/v1")
+    job = *words, sys.executable, "-S", "-c", JOB, 84, "/v0", "/v1"
+    try:
+        with limited(memory(160 * MIB)) as group:
+            result = run(*group.launcher, *job)
+    except UnavailableError as reason:
+        pytest.skip(str(reason))
     # About half of the 96 MiB fits. LRU would find under a fifth in the next epoch.
     assert 0.25 < float(result.stdout) < 0.75

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import hosts
+from harness import cgroups, hosts
 from harness.machine import UnavailableError, counted
 from pool_lab import files_below, is_slow, soon
 
@@ -76,8 +76,8 @@ def test_unprivileged_user_pools_network_namespaces(cluster, make_job, count):
 @is_slow
 def test_hosts_that_wait_long_for_the_same_bytes_fetch_them_once(cluster, make_job):
     folder, image, origin, entries = cluster(3)
-    with hosts.throttle({origin: 1_000_000}) as throttled:
-        entries = [throttled + entry for entry in entries]
+    with cgroups.limited(cgroups.reading(origin, 1_000_000)) as slow:
+        entries = [slow.launcher + entry for entry in entries]
         job = make_job(image, 3, programs=folder / "bin", folder=folder, entries=entries)
 
         def read_all_everywhere():

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import tempfile
@@ -10,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.machine import BenchError, UnavailableError, output, remove_group
+from harness import cgroups
+from harness.machine import BenchError, UnavailableError, output
 
 
 @contextlib.contextmanager
@@ -71,27 +71,6 @@ def disk(folder: Path, size: int) -> Iterator[Path]:
         yield Path(output("findmnt", "--noheadings", "--output=SOURCE", folder).strip())
 
 
-@contextlib.contextmanager
-def throttle(rates: dict[Path, int]) -> Iterator[list[str]]:
-    """The words that run a command with these limits, in bytes a second, on reading the devices."""
-    if version1 := re.search(r":blkio:/(.*)", Path("/proc/self/cgroup").read_text()):
-        parent = Path("/sys/fs/cgroup/blkio", version1[1])
-        setting, prefix = "blkio.throttle.read_bps_device", ""
-    else:
-        parent, setting, prefix = Path("/sys/fs/cgroup"), "io.max", "rbps="
-    group = parent / f"dlfs-bench-{os.getpid()}"
-    with contextlib.ExitStack() as cleanup:
-        try:
-            group.mkdir()
-            cleanup.callback(remove_group, group)
-            for device, rate in rates.items():
-                number = Path("/sys/block", device.name, "dev").read_text().strip()
-                (group / setting).write_text(f"{number} {prefix}{rate}")
-        except OSError as error:
-            raise UnavailableError(f"no cgroup that throttles disks: {error.strerror}") from error
-        yield ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(group / "cgroup.procs")]
-
-
 @dataclass(frozen=True)
 class Lab:
     """Hosts with a throttled disk each. `folder` has their mounts, diskR, and a shared `origin`."""
@@ -110,5 +89,6 @@ def lab(parent: Path, count: int, size: int, rate: int, origin_rate: int) -> Ite
         entries = cleanup.enter_context(network(count))
         origin = cleanup.enter_context(disk(folder / "origin", size))
         rates = {cleanup.enter_context(disk(folder / f"disk{n}", size)): rate for n in range(count)}
-        throttled = cleanup.enter_context(throttle(rates | {origin: origin_rate}))
+        limits = (cgroups.reading(*each) for each in (rates | {origin: origin_rate}).items())
+        throttled = cleanup.enter_context(cgroups.limited(*limits)).launcher
         yield Lab(folder, [throttled + entry for entry in entries], origin)

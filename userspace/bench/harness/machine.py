@@ -109,34 +109,6 @@ def warm(path: Path) -> Path:
     return path
 
 
-def remove_group(group: Path) -> None:
-    """Waits for its processes, since a server's helper ends a moment after the server."""
-    for _ in range(1000):
-        with contextlib.suppress(OSError):
-            return group.rmdir()
-        time.sleep(0.01)
-    group.rmdir()
-
-
-@contextlib.contextmanager
-def memory_group(limit: int | None, name: str = "") -> Iterator[Path]:
-    """A new cgroup's folder."""
-    if version1 := re.search(r":memory:/(.*)", Path("/proc/self/cgroup").read_text()):
-        parent, setting = Path("/sys/fs/cgroup/memory", version1[1]), "memory.limit_in_bytes"
-    else:
-        parent, setting = Path("/sys/fs/cgroup"), "memory.max"
-    group = parent / f"dlfs-bench-{os.getpid()}{name}"
-    with contextlib.ExitStack() as cleanup:
-        try:
-            group.mkdir()
-            cleanup.callback(remove_group, group)
-            if limit:
-                (group / setting).write_text(str(limit))
-        except OSError as error:
-            raise UnavailableError(f"no memory cgroup: {error.strerror}") from error
-        yield group
-
-
 @contextlib.contextmanager
 def fuse_mounted(folder: Path, *server: object) -> Iterator[Path]:
     """Runs a FUSE server that stays in the foreground, with the folder as its last argument."""
@@ -156,13 +128,11 @@ def fuse_mounted(folder: Path, *server: object) -> Iterator[Path]:
             process.terminate()
 
 
-def in_child(work: Callable[[], Result], group: Path | None = None) -> Result:
-    """Does the work in a fork, so that no thread or mapping outlasts it, and in a cgroup."""
+def in_child(work: Callable[[], Result]) -> Result:
+    """Does the work in a fork, so that no thread or mapping outlasts it."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def answer() -> None:
-        if group:
-            (group / "cgroup.procs").write_text(str(os.getpid()))
         try:
             sender.send(work())
         except BenchError as error:
@@ -182,14 +152,6 @@ def in_child(work: Callable[[], Result], group: Path | None = None) -> Result:
     return result
 
 
-def confined(limit: int | None, work: Callable[[], Result]) -> Result:
-    """Does the work in a fork that may add at most `limit` bytes of memory and page cache."""
-    if limit is None:
-        return in_child(work)
-    with memory_group(limit) as group:
-        return in_child(work, group)
-
-
 def counted(devices: Sequence[Path], work: Callable[[], Figures]) -> Figures:
     """Adds the read commands and bytes that the work costs these block devices."""
 
@@ -202,6 +164,14 @@ def counted(devices: Sequence[Path], work: Callable[[], Figures]) -> Figures:
         paths += list(block.glob(re.sub(r"(n\d+)$", r"c*\1", name))) or [block / name]
     commands, sectors = count(0), count(2)
     return work() | {"commands": count(0) - commands, "device_bytes": (count(2) - sectors) * 512}
+
+
+def disk_under(folder: Path) -> Path:
+    number = folder.stat().st_dev
+    device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
+    if not device.exists():
+        raise UnavailableError(f"{folder} is on no disk that could be throttled")
+    return Path("/dev", (device.parent if (device / "partition").exists() else device).name)
 
 
 def guest_disk(index: int) -> Path:

@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import webdataset
 from array_record.python.array_record_module import ArrayRecordReader
-from harness import hosts, machine
+from harness import cgroups, hosts, machine
 from harness.data import KIB, MIB, DataSet, FashionMnist, Sample, write_volume
 from harness.machine import BenchError, UnavailableError, figures_of, output
 from harness.results import CPU, RATE, Column, Figures, per_sample, rate
@@ -218,12 +218,7 @@ CONTENDERS: tuple[tuple[str, str, tuple[str, ...], Callable[[Turn], Figures]], .
 
 def race(bench: Bench, sets: Iterable[DataSet], memory_limit: int = 0) -> None:
     def run(measure: Callable[[Turn], Figures], data: DataSet, seed: int) -> Figures:
-        with (
-            machine.memory_group(memory_limit)
-            if memory_limit
-            else contextlib.nullcontext() as group
-        ):
-            figures = machine.in_child(partial(measure, Turn(bench, data, seed)), group)
+        figures = cgroups.confined(memory_limit, partial(measure, Turn(bench, data, seed)))
         if data.size and round(figures["samples"] * data.size) != figures["bytes"]:
             raise BenchError(f"{measure} delivered samples of the wrong size")
         return figures
@@ -300,10 +295,13 @@ def throttled(bench: Bench) -> None:
     volumes[UNCOMPRESSED] = text(bench, "none").volume()
     room = 2 * volumes[UNCOMPRESSED].stat().st_size + 16 * MIB
     folder = bench.data / f"throttled-{os.getpid()}"
-    with hosts.disk(folder, room) as device, hosts.throttle({device: GIGABIT}) as slowly:
+    with (
+        hosts.disk(folder, room) as device,
+        cgroups.limited(cgroups.reading(device, GIGABIT)) as slow,
+    ):
 
         def run(image: Path, seed: int) -> Figures:
-            return figures_of(*slowly, "bench-epoch", "-s", seed, machine.evict(image))
+            return figures_of(*slow.launcher, "bench-epoch", "-s", seed, machine.evict(image))
 
         images = {name: Path(shutil.copy(volume, folder)) for name, volume in volumes.items()}
         bench.race("4 KiB of text", {name: partial(run, image) for name, image in images.items()})

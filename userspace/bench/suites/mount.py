@@ -14,6 +14,7 @@ from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
+from harness.cgroups import Group, limited, memory
 from harness.data import FILE_SYSTEMS, KIB, MIB, DataSet, write_volume
 from harness.machine import (
     BUILD,
@@ -23,7 +24,6 @@ from harness.machine import (
     figures_of,
     fuse_mounted,
     guest_disk,
-    memory_group,
     output,
 )
 from harness.results import Column, Figures, per_sample, rate
@@ -70,23 +70,17 @@ def mounted(file_system: str, device: object, options: str = "") -> Iterator[Fig
         LIBC.umount(bytes(folder))
 
 
-def visit(data: DataSet, name: str, device: Path, group: Path, seed: int, *how: str) -> Figures:
+def visit(data: DataSet, name: str, device: Path, group: Group, seed: int, *how: str) -> Figures:
     """One thread goes through the files in a shuffled order."""
-    command = (
-        "sh",
-        "-c",
-        'echo 0 >"$0" && exec "$@"',
-        group / "cgroup.procs",
-        SCRATCH / "read-files",
-    )
+    command = *group.launcher, SCRATCH / "read-files"
     options = f"--seed={seed}", f"--buffer={data.size + 1}", f"--list={SCRATCH}/list", *how
     figures = counted([device], partial(figures_of, *command, *options, MOUNTS / name))
     if figures["bytes"] != figures["samples"] * data.size:
         raise BenchError(f"{name} gave samples of the wrong size")
     if name == FUSE:
         return figures  # its server's cache lies outside the group
-    memory = dict(line.split() for line in (group / "memory.stat").read_text().splitlines())
-    return figures | {"page_cache": int(memory["file"])}
+    lines = (group.folders[0] / "memory.stat").read_text().splitlines()
+    return figures | {"page_cache": int(dict(map(str.split, lines))["file"])}
 
 
 def race_cold(bench: Bench, data: DataSet, devices: Devices) -> None:
@@ -99,7 +93,7 @@ def race_cold(bench: Bench, data: DataSet, devices: Devices) -> None:
             visits = BEYOND_MEMORY[data.size][1] // bench.sized(1, 4, 64)
             chosen = random.Random(seed).sample(paths, visits)
             (SCRATCH / "list").write_text("\0".join(chosen))
-        with memory_group(limit) as group, mounted(name, devices[name]) as cost:
+        with limited(memory(limit)) as group, mounted(name, devices[name]) as cost:
             return visit(data, name, devices[name], group, seed, *how) | cost
 
     # The FUSE server alone would fill the small memory, and outside it would have no limit.
@@ -110,7 +104,7 @@ def race_cold(bench: Bench, data: DataSet, devices: Devices) -> None:
 def race_warm(bench: Bench, data: DataSet, devices: Devices) -> None:
     """The passes are short and take turns, so that a drift of the host hits all alike."""
     for number in range(1, bench.rounds + 1):
-        with memory_group(None) as group, ExitStack() as mounts:
+        with limited(memory(None)) as group, ExitStack() as mounts:
             passes: dict[str, list[Figures]] = {name: [] for name in in_turn([*devices], number)}
             for name in passes:
                 mounts.enter_context(mounted(name, devices[name]))
@@ -143,7 +137,6 @@ def serve_each(bench: Bench, measure: Measure, sets: Sequence[DataSet]) -> None:
     shutil.copy(BUILD / "tools/read-files-static", SCRATCH / "read-files")
     shutil.copy(BUILD / "bin/dlfs", SCRATCH)
     output("modprobe", "-a", *FILE_SYSTEMS[1:])
-    Path("/sys/fs/cgroup/cgroup.subtree_control").write_text("+memory")
     for position, data in enumerate(sets):
         shutil.copy(data.file_list(), SCRATCH / "list")
         disks = [guest_disk(position * len(FILE_SYSTEMS) + n) for n in range(len(FILE_SYSTEMS))]

@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from harness import cgroups
 from harness.data import KIB, DataSet, once, write_files, write_image
-from harness.machine import BenchError, UnavailableError, evict, figures_of, memory_group, output
+from harness.machine import BenchError, UnavailableError, disk_under, evict, figures_of, output
 from harness.results import RATE, SECONDS, Column, Figures, rate
 from harness.suite import Bench, Suite, positive
 
@@ -22,7 +23,6 @@ LOOSE = "loose files"
 COLUMNS = RATE, Column("Times the loose files", rate, over=LOOSE)
 TWICE = "sh", "-c", '"$@" && "$@"', "sh"
 MIB = KIB * KIB
-JOIN_CGROUP = "sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"'
 SLOW_READS_PER_SECOND, SLOW_BYTES_PER_SECOND = 1000, 100_000_000
 # As nanoGPT does, it maps the whole file anew for each batch.
 MAP_EACH_BATCH = """
@@ -106,12 +106,6 @@ def warm(bench: Bench) -> None:
     )
 
 
-def wait_until_empty(group: Path) -> None:
-    """The daemon of `dlfs run` ends a moment after the command."""
-    while (group / "cgroup.procs").read_text():
-        time.sleep(0.05)
-
-
 @suite.part(*COLUMNS)
 def limited(bench: Bench) -> None:
     """The second of two passes over 4 KiB samples, in a cgroup that holds a part of them."""
@@ -121,10 +115,8 @@ def limited(bench: Bench) -> None:
         evict(source)
         # Each pass has another order, as epochs do.
         passes = "sh", "-c", 'program=$1; shift; "$program" "$@" --seed=99 && "$program" "$@"', "sh"
-        with memory_group(limit) as group:
-            figures = read(data, 1, seed, *JOIN_CGROUP, group, *wrapper, *passes)
-            wait_until_empty(group)
-        return figures
+        with cgroups.limited(cgroups.memory(limit)) as group:
+            return read(data, 1, seed, *group.launcher, *wrapper, *passes)
 
     for mebibytes in bench.sized((64, 128, 256), (64, 128), (64,)):
         contenders = {
@@ -147,26 +139,17 @@ def mapping(bench: Bench) -> None:
 
 
 @contextlib.contextmanager
-def slow_disk(image: Path, folder: Path) -> Iterator[Path]:
+def slow_disk(image: Path, folder: Path) -> Iterator[cgroups.Group]:
     """Mounts the image, and gives a cgroup whose reads of it are throttled."""
-    is_version1 = Path("/sys/fs/cgroup/blkio").is_dir()
-    group = Path("/sys/fs/cgroup", "blkio" * is_version1, f"dlfs-bench-{os.getpid()}")
     if os.geteuid():
         raise UnavailableError("a throttled disk needs root")
     folder.mkdir(exist_ok=True)
     with contextlib.ExitStack() as cleanup:
         output("mount", "-o", "loop,ro", image, folder)
         cleanup.callback(output, "umount", "--lazy", folder)
-        group.mkdir()
-        cleanup.callback(group.rmdir)
-        cleanup.callback(wait_until_empty, group)
-        device = f"{os.major(folder.stat().st_dev)}:{os.minor(folder.stat().st_dev)}"
-        for unit, limit in ("iops", SLOW_READS_PER_SECOND), ("bps", SLOW_BYTES_PER_SECOND):
-            if is_version1:
-                (group / f"blkio.throttle.read_{unit}_device").write_text(f"{device} {limit}")
-            else:
-                (group / "io.max").write_text(f"{device} r{unit}={limit}")
-        yield group
+        disk = disk_under(folder)
+        limits = (SLOW_READS_PER_SECOND, "iops"), (SLOW_BYTES_PER_SECOND, "bps")
+        yield cleanup.enter_context(cgroups.limited(*(cgroups.reading(disk, *n) for n in limits)))
 
 
 @suite.part(SECONDS, COLUMNS[1])
@@ -187,7 +170,7 @@ def through(bench: Bench) -> None:
         evict(volume)
         with slow_disk(image, home / "slow") as group:
             reader = "read-files", f"--seed={seed}", "--list", home / "list", home / "slow"
-            return figures_of(*JOIN_CGROUP, group, *wrapper, *reader)
+            return figures_of(*group.launcher, *wrapper, *reader)
 
     under_through = "dlfs", "run", "--through", volume, home / "slow", "--"
     contenders = {LOOSE: partial(run, ()), "dlfs run --through": partial(run, under_through)}

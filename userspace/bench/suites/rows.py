@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from harness.cgroups import confined
 from harness.data import once, size_text
-from harness.machine import BenchError, confined, evict, evict_contents, in_child, output, timed
+from harness.machine import BenchError, evict, evict_contents, in_child, output, timed
 from harness.peers import load
 from harness.results import RATE, SECONDS, Column, Figures, rate
 from harness.suite import Bench, Suite, positive

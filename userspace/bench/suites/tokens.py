@@ -14,8 +14,9 @@ from typing import Any
 import dlfs
 import numpy as np
 from harness import machine, peers
+from harness.cgroups import confined
 from harness.data import KIB, MIB, DataSet, once, size_text
-from harness.machine import confined, evict, evict_contents, in_child, output
+from harness.machine import evict, evict_contents, in_child, output
 from harness.results import RATE, Column, Figures, rate
 from harness.suite import Bench, Suite
 

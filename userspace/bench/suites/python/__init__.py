@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any
 
 import dlfs
+from harness.cgroups import confined
 from harness.data import KIB, MIB, DataSet, FashionMnist
-from harness.machine import confined, figures_of, in_child
+from harness.machine import figures_of, in_child
 from harness.results import RATE, Column, Figures, rate
 from harness.suite import Bench, Suite
 

@@ -1,29 +1,28 @@
 """Finds the most accelerators that each way to read keeps busy, by running DLIO."""
 
-import contextlib
 import json
-import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from harness import cgroups
 from harness.data import MIB
-from harness.hosts import throttle
 from harness.machine import (
     BUILD,
     BenchError,
     UnavailableError,
-    in_child,
-    memory_group,
+    disk_under,
+    guest_disk,
     need,
     output,
 )
 from harness.results import Column, Figures
 from harness.suite import Bench, Suite, positive
 
+from suites.compare import beds
 from suites.compare.data import MPI_ENVIRONMENT
 from suites.compare.dlio import paths, workloads
 from suites.compare.dlio.workloads import Files, Workload
@@ -31,8 +30,11 @@ from suites.compare.dlio.workloads import Files, Workload
 DLIO = BUILD / "bench/dlio"
 DATA_OVER_MEMORY = 5
 # A scaled-down run has a disk that can just feed this many accelerators.
-DISK_FEEDS = 2
+DISK_FEEDS, GUEST_DISK_FEEDS = 2, 1
+# An emulated CPU is slow, so a guest's steps are this many times as long.
+GUEST_SLOWDOWN = 8
 LEAST_STEPS = 2
+PLACES = "native", "guest"
 COLUMNS = (
     Column("Accelerators", "accelerators"),
     Column("Busy, %", "busy"),
@@ -50,24 +52,17 @@ def python(*arguments: object, launcher: tuple[object, ...] = (), cwd: Path | No
     output(*launcher, sys.executable, *arguments, env=settings, cwd=cwd)
 
 
-def disk_under(folder: Path) -> Path:
-    number = folder.stat().st_dev
-    device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
-    if not device.exists():
-        raise UnavailableError(f"{folder} is on no disk that could be throttled")
-    return Path("/dev", (device.parent if (device / "partition").exists() else device).name)
-
-
 @dataclass(frozen=True)
 class Trials:
-    files: Files
+    workload: Workload
+    stored: paths.Stored
     count: int  # of the files
-    memory: int
-    disk_bytes_per_second: int  # 0: no limit
+    limits: Sequence[cgroups.Limit]
+    feeds: int  # the accelerators that the disk can just feed; 0 if it has no limit
     seconds: float
 
     def _settings(self, access: paths.Access, accelerators: int, seed: int) -> dict[str, object]:
-        each, share = self.files.workload, self.count // accelerators
+        each, share = self.workload, self.count // accelerators
         if share // each.batch < LEAST_STEPS:
             raise BenchError(f"{accelerators} accelerators need more data: raise --dlio-memory")
         steps = max(min(round(self.seconds / each.step_seconds), share // each.batch), LEAST_STEPS)
@@ -92,7 +87,7 @@ class Trials:
             home = Path(name)
             for folder in ("data", "workload"):
                 (home / folder).mkdir()
-            with way(self.files, home / "data") as access:
+            with way(self.stored, home / "data") as access:
                 settings = self._settings(access, accelerators, seed)
                 (home / "workload/ours.yaml").write_text(json.dumps(settings))
                 mpirun = need("mpirun"), "-np", accelerators, "--bind-to", "none"
@@ -105,25 +100,11 @@ class Trials:
             "rate": metrics["train_throughput_mean_samples_per_second"],
         }
 
-    @contextlib.contextmanager
-    def _slow_disk(self) -> Iterator[Callable[[], object]]:
-        """Gives a function that puts the calling process behind the limit."""
-        if not self.disk_bytes_per_second:
-            yield lambda: None
-            return
-        with throttle({disk_under(self.files.root): self.disk_bytes_per_second}) as launcher:
-            yield lambda: Path(launcher[-1]).write_text(str(os.getpid()))
-
     def run(self, way: paths.Way, seed: int, accelerators: int) -> Figures:
         """One cold run. The limits also hold for a FUSE server and the daemon of `dlfs run`."""
-        self.files.evict()
-        with memory_group(self.memory) as group, self._slow_disk() as slow_down:
-
-            def work() -> Figures:
-                slow_down()
-                return self._run_dlio(way, accelerators, seed)
-
-            return in_child(work, group)
+        self.stored.evict()
+        with cgroups.limited(*self.limits) as group:
+            return group.in_child(partial(self._run_dlio, way, accelerators, seed))
 
 
 def most_kept_busy(run: Callable[[int], Figures], workload: Workload, first: int) -> Figures:
@@ -145,29 +126,55 @@ def most_kept_busy(run: Callable[[int], Figures], workload: Workload, first: int
     return figures | {"accelerators": passed} | ({"busy": runs[passed]["busy"]} if passed else {})
 
 
+def race(bench: Bench, case: str, trials: Trials, names: Iterable[str]) -> None:
+    # The libraries enter the page cache here, so that no run is charged for them.
+    python("-c", "import dlio_benchmark.main, suites.compare.dlio.plug_in")
+    limit = {"disk_rate": trials.feeds * trials.workload.demand} if trials.feeds else {}
+
+    def search(way: paths.Way, seed: int) -> Figures:
+        run = partial(trials.run, way, seed)
+        return most_kept_busy(run, trials.workload, trials.feeds + 1) | limit
+
+    bench.race(case, {name: partial(search, paths.WAYS[name]) for name in names})
+
+
+def in_guest(bench: Bench, case: str, trials: Trials) -> None:
+    output("mount", "--mkdir", "-t", "ext4", "-o", "ro,noload", guest_disk(0), trials.stored.loose)
+    race(bench, case, trials, (paths.LOOSE, paths.MOUNT))
+
+
 def measure(bench: Bench, workload: Workload) -> None:
     if not DLIO.exists():
         raise UnavailableError(f"{DLIO} is not installed; `make setup-dlio` gets it")
-    is_scaled, memory = not bench.options.dlio_unscaled, bench.options.dlio_memory * MIB
-    workload = workload.scaled_down() if is_scaled else workload
-    total = DATA_OVER_MEMORY * memory // bench.sized(1, 1, 20)
-    files = Files(bench.data, workload, total)
+    options, is_scaled = bench.options, not bench.options.dlio_unscaled
+    workload, memory = workload.scaled_down() if is_scaled else workload, options.dlio_memory * MIB
+    files = Files(bench.data, workload, DATA_OVER_MEMORY * memory // bench.sized(1, 1, 20))
     sizes = [file.stat().st_size for file in files.loose().glob("train/*")]
-    files.volume()
-    disk_rate = DISK_FEEDS * workload.demand * is_scaled
-    limit = round(disk_rate * sum(sizes) / len(sizes))
-    trials = Trials(files, len(sizes), memory, limit, bench.sized(8, 4, 1))
-    # The libraries enter the page cache here, so that no run is charged for them.
-    python("-c", "import dlio_benchmark.main, suites.compare.dlio.plug_in")
-
-    def search(way: paths.Way, seed: int) -> Figures:
-        first = DISK_FEEDS + 1 if is_scaled else 1
-        figures = most_kept_busy(partial(trials.run, way, seed), workload, first)
-        return figures | ({"disk_rate": disk_rate} if is_scaled else {})
-
+    stored, limits = paths.Stored(files.loose(), files.volume()), [cgroups.memory(memory)]
+    trials = Trials(workload, stored, len(sizes), limits, 0, bench.sized(8, 4, 1))
     case = f"{workload.name}, {sum(sizes) // MIB:,} MiB in {memory // MIB:,} MiB of memory"
-    case += f", disk at {limit / 1e6:.0f} MB/s" * is_scaled
-    bench.race(case, {name: partial(search, way) for name, way in paths.WAYS.items()})
+    if not is_scaled:
+        return race(bench, case, trials, paths.WAYS)
+
+    appetite = workload.demand * sum(sizes) / len(sizes)  # an accelerator's bytes a second
+    if "native" in options.dlio_on:
+        rate = round(DISK_FEEDS * appetite)
+        throttled = [*limits, cgroups.reading(disk_under(bench.data), rate)]
+        native = replace(trials, limits=throttled, feeds=DISK_FEEDS)
+        race(bench, f"{case}, disk at {rate / 1e6:.0f} MB/s", native, paths.WAYS)
+    if "guest" in options.dlio_on:
+        rate = round(GUEST_DISK_FEEDS * appetite / GUEST_SLOWDOWN)
+        emulated = replace(
+            trials,
+            workload=replace(workload, step_seconds=workload.step_seconds * GUEST_SLOWDOWN),
+            stored=paths.Stored(Path("/mnt/loose"), guest_disk(1)),
+            feeds=GUEST_DISK_FEEDS,
+            seconds=trials.seconds * GUEST_SLOWDOWN / 2,
+        )
+        vm = beds.guest_options(options, options.cpus or 2, (files.ext4_image(), files.volume()))
+        case += f", in a guest, disk at {rate / 1e6:.1f} MB/s"
+        bench.in_guest([*vm, f"--disk-rate={rate}"], in_guest, case, emulated)
+    return None
 
 
 def retinanet(bench: Bench) -> None:
@@ -185,5 +192,7 @@ def register(suite: Suite) -> None:
         suite.part(*COLUMNS)(part)
     memory = "that a run of DLIO may use; its data is five times that (%(default)s)"
     suite.option("--dlio-memory", type=positive, default=1536, metavar="MIB", help=memory)
+    places = "where a scaled-down run takes place (both); a guest has the mount and loose files"
+    suite.option("--dlio-on", nargs="+", choices=PLACES, default=PLACES, help=places)
     unscaled = "MLPerf's own sizes, steps and workers, and no limit on the disk"
     suite.option("--dlio-unscaled", action="store_true", help=unscaled)

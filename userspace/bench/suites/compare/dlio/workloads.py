@@ -3,14 +3,14 @@
 import io
 import itertools
 import math
-import os
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from harness import peers
-from harness.data import Sample, once, write_files
+from harness.data import MIB, Sample, once, write_files, write_image
 from harness.machine import output
 
 JPEG_SIDE = 64
@@ -114,8 +114,8 @@ class Files:
 
         return once(self.loose().with_suffix(".dlfs"), pack)
 
-    def evict(self) -> None:
-        """Emptying the whole cache instead would leave PyTorch to be read from a throttled disk."""
-        for path in (self.volume(), *os.scandir(self.loose() / "train")):
-            with open(path, "rb", buffering=0) as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    def ext4_image(self) -> Path:
+        room = self.total * 5 // 4 + 256 * MIB
+        return once(
+            self.loose().with_suffix(".ext4"), partial(write_image, "ext4", self.loose(), room=room)
+        )
