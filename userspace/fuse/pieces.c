@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * The kernel's read-ahead windows end in the middle of pieces. So a request keeps its last piece
- * in a slot, where the next request finds its first.
+ * The kernel's reads start and end in the middle of pieces, and neighbours come in any order. So
+ * the first request that needs a part of a piece keeps all of it in a slot, for the others.
  */
 #include "pieces.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -26,60 +27,81 @@ static uint64_t piece_at(uint64_t node, uint64_t offset)
 	return (node + 1) << 32 | offset / PIECE_BYTES;
 }
 
-/* Reads whole pieces. The last is kept if the request, which ends at `wanted`, leaves some of it.
- */
-static int64_t read_and_keep(struct dlfs_volume *volume, uint64_t node, char *buffer,
-			     uint64_t start, uint64_t wanted)
-{
-	uint64_t end = roundup(wanted, PIECE_BYTES), last = end - PIECE_BYTES;
-	uint64_t piece = piece_at(node, last);
-	struct slot *slot = &slots[piece % SLOTS];
-	int64_t length;
+/* A piece at one end of a request. */
+struct edge {
+	uint64_t piece;
+	char *bytes; /* its place in the request's buffer */
+	enum {
+		PLAIN,	/* the request reads it, and does not keep it */
+		KEPT,	/* another request has read it, or is reading it */
+		LOCKED, /* the request holds the slot's lock, and reads and keeps it */
+	} role;
+};
 
-	if (end == wanted || pthread_mutex_trylock(&slot->lock))
-		return dlfs_pread(volume, node, buffer, wanted - start, start);
-	slot->piece = piece;
-	length = dlfs_pread(volume, node, buffer, end - start, start);
-	if (length > (int64_t)(wanted - start)) {
-		slot->length = length - (int64_t)(last - start);
-		memcpy(slot_bytes[piece % SLOTS], buffer + (last - start), (size_t)slot->length);
-	} else {
-		slot->piece = NO_PIECE;
+static struct edge claim(uint64_t piece, char *bytes, bool is_partial)
+{
+	struct slot *slot = &slots[piece % SLOTS];
+	struct edge edge = { piece, bytes, PLAIN };
+
+	if (is_partial && slot->piece != piece && !pthread_mutex_trylock(&slot->lock)) {
+		slot->piece = piece;
+		edge.role = LOCKED;
+	} else if (is_partial && slot->piece == piece) {
+		edge.role = KEPT;
 	}
-	pthread_mutex_unlock(&slot->lock);
-	return length;
+	return edge;
 }
 
-/* Waits for a piece that is being read. Gives its length, or -1 if the slot no longer has it. */
-static int64_t copy_kept(uint64_t piece, char *buffer)
+/* `end` is that of the bytes that were read. */
+static void keep(const struct edge *edge, const char *end)
 {
-	struct slot *slot = &slots[piece % SLOTS];
-	int64_t length = -1;
+	struct slot *slot = &slots[edge->piece % SLOTS];
 
+	if (edge->role != LOCKED)
+		return;
+	slot->length = MIN(end - edge->bytes, PIECE_BYTES);
+	if (slot->length > 0)
+		memcpy(slot_bytes[edge->piece % SLOTS], edge->bytes, (size_t)slot->length);
+	else
+		slot->piece = NO_PIECE;
+	pthread_mutex_unlock(&slot->lock);
+}
+
+/* Waits for a piece that is being read, and extends `*end`. Fails if the slot no longer has it. */
+static bool copy_kept(const struct edge *edge, char **end)
+{
+	struct slot *slot = &slots[edge->piece % SLOTS];
+	bool is_there;
+
+	if (edge->role != KEPT)
+		return true;
 	pthread_mutex_lock(&slot->lock);
-	if (slot->piece == piece) {
-		length = slot->length;
-		memcpy(buffer, slot_bytes[piece % SLOTS], (size_t)length);
+	is_there = slot->piece == edge->piece;
+	if (is_there) {
+		memcpy(edge->bytes, slot_bytes[edge->piece % SLOTS], (size_t)slot->length);
+		*end = MAX(*end, edge->bytes + slot->length);
 	}
 	pthread_mutex_unlock(&slot->lock);
-	return length;
+	return is_there;
 }
 
 int64_t read_by_pieces(struct dlfs_volume *volume, uint64_t node, char **buffer, size_t size,
 		       uint64_t offset)
 {
-	uint64_t skipped = offset % PIECE_BYTES, start = offset - skipped;
-	uint64_t first = piece_at(node, start);
-	uint64_t kept = skipped && slots[first % SLOTS].piece == first ? PIECE_BYTES : 0;
-	int64_t rest = 0, head = 0;
+	size_t skipped = offset % PIECE_BYTES, span = roundup(skipped + size, PIECE_BYTES);
+	uint64_t start = offset - skipped, last = span - PIECE_BYTES;
+	bool has_rest = skipped + size < span;
+	struct edge head = claim(piece_at(node, start), *buffer, skipped || (has_rest && !last));
+	struct edge tail = claim(piece_at(node, start + last), *buffer + last, has_rest && last);
+	size_t from = head.role == KEPT ? PIECE_BYTES : 0, to = tail.role == KEPT ? last : span;
+	int64_t length = dlfs_pread(volume, node, *buffer + from, to - from, start + from);
+	char *end = length > 0 ? *buffer + from + length : *buffer;
 
-	if (start + kept < offset + size)
-		rest = read_and_keep(volume, node, *buffer + kept, start + kept, offset + size);
-	if (kept && rest >= 0)
-		head = copy_kept(first, *buffer);
+	keep(&head, end);
+	keep(&tail, end);
 	/* In a file of records, the damage may lie outside what was asked for. */
-	if (rest < 0 || head < 0)
+	if (length < 0 || !copy_kept(&head, &end) || !copy_kept(&tail, &end))
 		return dlfs_pread(volume, node, *buffer, size, offset);
 	*buffer += skipped;
-	return MIN(MAX(head + rest - (int64_t)skipped, 0), (int64_t)size);
+	return MIN(MAX(end - *buffer, 0), (int64_t)size);
 }

@@ -28,11 +28,13 @@ static const char *mount_folder;
 static pid_t process;
 static int channel = -1;
 
+/* The steps are aligned, so that no two requests share a verified piece. */
 static void advise(int fd, int64_t offset, int64_t length)
 {
-	for (int64_t done = 0; done < length; done += ADVICE_BYTES)
-		posix_fadvise(fd, offset + done, MIN(ADVICE_BYTES, length - done),
-			      POSIX_FADV_WILLNEED);
+	for (int64_t end = offset + length, next; offset < end; offset = next) {
+		next = MIN(roundup(offset + 1, ADVICE_BYTES), end);
+		posix_fadvise(fd, offset, next - offset, POSIX_FADV_WILLNEED);
+	}
 }
 
 static void advise_if_small(int folder, const char *name)

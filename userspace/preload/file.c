@@ -34,7 +34,8 @@ void file_put(struct file *file)
 		return;
 	if (file->position != &file->own_position)
 		munmap(file->position, sizeof(*file->position));
-	free(file->window.bytes);
+	free(file->windows[0].bytes);
+	free(file->windows[1].bytes);
 	free(file);
 }
 
@@ -53,22 +54,37 @@ void file_share_position(struct file *file)
 }
 
 /* The library reads and verifies whole pieces, so small reads would fetch each many times. */
-static bool needs_window(const struct file *file, size_t length, uint64_t offset)
+static bool needs_window(const struct file *file, size_t length)
 {
-	return length < file->node.bytes - offset && length < MAX_WINDOW_BYTES / 2;
+	return length < file->node.bytes && length < MAX_WINDOW_BYTES / 2;
 }
 
-/* The window doubles for as long as the reads follow on from each other. */
+static void swap_windows(struct file *file)
+{
+	struct window first = file->windows[0];
+
+	file->windows[0] = file->windows[1];
+	file->windows[1] = first;
+}
+
+static uint64_t end_of(const struct window *window)
+{
+	return window->start + window->length;
+}
+
+/* A window doubles for as long as the reads follow on from it, and stops short of the other. */
 static int move_window(struct file *file, size_t length, uint64_t offset)
 {
-	struct window *window = &file->window;
+	struct window *window = &file->windows[0], *other = &file->windows[1];
 	uint64_t start = offset - offset % DLFS_VERIFIED_BYTES;
 	size_t bytes = roundup(offset - start + length, DLFS_VERIFIED_BYTES);
 	ssize_t done;
 
-	if (offset == window->start + window->length)
+	if (offset != end_of(window))
+		swap_windows(file);
+	if (offset == end_of(window))
 		bytes = MAX(bytes, MIN(2 * window->length, MAX_WINDOW_BYTES));
-	bytes = MIN(bytes, file->node.bytes - start);
+	bytes = MIN(bytes, (other->start > start ? other->start : file->node.bytes) - start);
 	if (bytes > window->length) {
 		free(window->bytes);
 		window->bytes = malloc(bytes);
@@ -79,11 +95,16 @@ static int move_window(struct file *file, size_t length, uint64_t offset)
 	return (int)MIN(done, 0);
 }
 
-static size_t read_window(const struct window *window, char *out, size_t length, uint64_t offset)
+/* Copies as much of the range's start as one window has. */
+static size_t read_window(struct file *file, char *out, size_t length, uint64_t offset)
 {
+	const struct window *window = &file->windows[0], *other = &file->windows[1];
+
+	if (offset - other->start < other->length)
+		swap_windows(file);
 	if (offset - window->start >= window->length)
 		return 0;
-	length = MIN(length, window->start + window->length - offset);
+	length = MIN(length, end_of(window) - offset);
 	memcpy(out, window->bytes + (offset - window->start), length);
 	return length;
 }
@@ -91,18 +112,22 @@ static size_t read_window(const struct window *window, char *out, size_t length,
 /* Called with the lock held, which it drops for a direct read so that threads overlap. */
 static ssize_t read_range(struct file *file, char *out, size_t length, uint64_t offset)
 {
-	size_t done = read_window(&file->window, out, length, offset), left = length - done;
-	ssize_t result = 0;
+	for (size_t done = 0; done < length;) {
+		size_t left = length - done;
+		ssize_t step = (ssize_t)read_window(file, out + done, left, offset + done);
 
-	if (left && needs_window(file, left, offset + done)) {
-		result = move_window(file, left, offset + done);
-		read_window(&file->window, out + done, left, offset + done);
-	} else if (left) {
-		pthread_mutex_unlock(&file->lock);
-		result = node_read(&file->node, out + done, left, offset + done);
-		pthread_mutex_lock(&file->lock);
+		if (!step && needs_window(file, left)) {
+			step = move_window(file, left, offset + done);
+		} else if (!step) {
+			pthread_mutex_unlock(&file->lock);
+			step = node_read(&file->node, out + done, left, offset + done);
+			pthread_mutex_lock(&file->lock);
+		}
+		if (step < 0)
+			return step;
+		done += (size_t)step;
 	}
-	return result < 0 ? result : (ssize_t)length;
+	return (ssize_t)length;
 }
 
 static size_t clip(const struct file *file, size_t length, uint64_t offset)

@@ -25,10 +25,11 @@ struct file {
 	/* If not 0, the descriptors lead to a copy with this inode, and the kernel serves them. */
 	ino_t copy_inode;
 	dev_t copy_device;
-	pthread_mutex_t lock;	    /* for the position and the window */
+	pthread_mutex_t lock;	    /* for the position and the windows */
 	_Atomic uint64_t *position; /* `own_position`, or a page that is shared with forks */
 	_Atomic uint64_t own_position;
-	struct window window;
+	/* The last one used is first. Two, since zip, Parquet and others are read at both ends. */
+	struct window windows[2];
 };
 
 struct file *file_new(const struct node *node, int flags);
