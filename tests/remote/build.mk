@@ -1,7 +1,7 @@
 NGINX := $(BUILD)/servers/nginx/usr/sbin/nginx
 MINIO := $(BUILD)/servers/minio
 
-TEST_TARGETS += $(NGINX) $(MINIO)/.tried
+TEST_TARGETS += $(NGINX) $(MINIO)/bin/minio
 
 # Unpacked and not installed, since installing it would start a server on port 80.
 $(NGINX):
@@ -10,11 +10,10 @@ $(NGINX):
 		dpkg-deb --extract nginx_*.deb nginx && rm nginx_*.deb
 
 # MinIO is in no Debian release. Without micromamba, the tests that need it skip and say so.
-$(MINIO)/.tried:
-	@mkdir -p $(BUILD)/servers
-	@! command -v micromamba >/dev/null || [ -x $(MINIO)/bin/minio ] || \
+$(MINIO)/bin/minio:
+	@mkdir -p $(BUILD)/servers && rm -rf $(MINIO)
+	@! command -v micromamba >/dev/null || \
 		micromamba create --quiet --yes --prefix $(abspath $(MINIO)) --channel conda-forge minio-server
-	@mkdir -p $(@D) && touch $@
 
 .PHONY: test-pool
 test-pool: setup-slurm $(NGINX) ## as root, run all tests of `dlfs pool`: slow ones, 16 hosts and Slurm too

@@ -86,7 +86,7 @@ $(DLIO): | setup-frameworks
 setup-stores: ## install MinIO, Ceph, MongoDB and Cassandra under build/, for `make compare`
 	@$(SETUP) packages test stores
 	@$(SETUP) venv test
-	@$(MAKE) -s $(BUILD)/bench/stores $(MINIO)/.tried $(addprefix $(SERVERS)/,ceph cassandra mongodb)
+	@$(MAKE) -s $(BUILD)/bench/stores $(MINIO)/bin/minio $(addprefix $(SERVERS)/,ceph cassandra mongodb)
 
 $(BUILD)/bench/stores:
 	$(VENV)/bin/pip install -q --target $@ cassandra-driver hiredis pymongo redis
