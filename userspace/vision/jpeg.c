@@ -10,8 +10,11 @@
 
 #include "vision.h"
 
-/* Scaling in the DCT aliases, so it leaves at least this factor to the antialiasing resize. */
-#define LEAST_RESIZE 2.0
+/*
+ * Scaling in the DCT aliases and rounds, so it leaves at least this factor to the antialiasing
+ * resize. With a factor of 2, a classifier changes its answer for one scaled crop in twenty.
+ */
+#define LEAST_RESIZE 4.0
 #define MOST_DCT_SHRINK 8
 /* Chroma is interpolated, so the columns at the edge of a partial decode are not exact. */
 #define EDGE_COLUMNS 2
@@ -60,8 +63,7 @@ static void limit_scans(j_common_ptr jpeg)
 	}
 }
 
-/* Decoding stops below the crop. A file that was cut short must fail in every epoch all the same.
- */
+/* Decoding stops below the crop, but a file that was cut short must fail in every epoch. */
 static bool has_end_marker(const struct jpeg_source_mgr *scans)
 {
 	static const uint8_t marker[] = { 0xff, JPEG_EOI };

@@ -133,8 +133,14 @@ def test_a_photograph_is_close_to_torchvision(photo, pack_files, interpolation, 
 
 def test_large_images_are_scaled_in_the_dct_and_stay_close(photo, pack_files):
     volume = pack_files(encode(photo.crop((0, 0, 509, 595)), subsampling=n) for n in range(3))
-    for side in 24, 64, 120:
+    for side in 12, 24, 56:
         assert_like_torchvision(volume, (side, side), DCT_SCALE, epochs=4)
+
+
+def test_less_than_an_eightfold_reduction_is_decoded_at_full_scale(photo):
+    file = encode(photo.crop((0, 0, 511, 511)))
+    from_jpeg, from_png = Resize(64)([file, encode(dlfs.torch.decode_image(file), "PNG")])
+    assert_close(from_jpeg, from_png, (0.01, 1))
 
 
 def test_any_size_of_noise_is_antialiased_as_pillow_does(pack_files):
