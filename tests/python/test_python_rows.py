@@ -272,3 +272,18 @@ def test_samples_without_fields_have_no_columns(pack):
     for read in (lambda: volume.row(0), lambda: volume.read_many([0]).column("x")):
         with pytest.raises(ValueError, match="no columns"):
             read()
+
+
+def test_text_and_categories_as_polars_stores_them(pack, write):
+    def views(*texts):
+        return pa.array(texts, pa.string_view())
+
+    labels = pa.DictionaryArray.from_arrays(pa.array([1, 0, None, 0], pa.uint32()), views("b", "a"))
+    table = pa.table({"file": views("1", "lost", "2", "3"), "label": labels})
+    volume = pack(table)
+    assert rows_of(volume) == table.to_pylist()
+    assert (volume.classes, volume.labels.tolist()) == (["a", "b"], [0, 1, -1, 1])
+    folder, _, _ = (write(name, name).parent for name in "123")
+    with pytest.warns(UserWarning, match="lost"):
+        volume = pack(table, "--path-column=file", f"--root={folder}", "--skip-bad")
+    assert volume.labels.tolist() == [0, -1, 1]

@@ -180,6 +180,9 @@ class RowWriter:
         values = rows[name]
         if isinstance(values, pa.ExtensionArray) and values.type != kind:
             values = values.storage
+        # Polars keeps categories as string views, from which Arrow cannot take.
+        if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
+            values = values.dictionary.cast(pa.large_string()).take(values.indices)
         values = values.cast(kind)
         try:
             values.validate(full=True)
@@ -262,7 +265,10 @@ class RowWriter:
             for row in sorted(faults):
                 yield from complaint(Kind.FAULTS, f"{locate(row)}: {faults[row]}")
             if kept := [row for row in range(len(rows)) if row not in faults]:
-                yield from self.block_messages(table, rows.take(kept), lambda at: locate(kept[at]))
+                # take() fails on the string views that Polars writes.
+                good = pa.Table.from_batches([rows.slice(row, 1) for row in kept])
+                (block,) = good.combine_chunks().to_batches()
+                yield from self.block_messages(table, block, lambda at: locate(kept[at]))
             return
         if not self.counts:
             self.doubt_label_column(rows, locate)
