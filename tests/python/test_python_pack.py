@@ -25,6 +25,12 @@ def test_several_sources_are_packed(make_tree, tmp_path):
     assert list(dlfs.pack(trees, tmp_path / "v.img")) == [b"1", b"2"]
 
 
+def test_paths_may_start_at_home(make_tree, monkeypatch):
+    home = make_tree({"data/a": b"1"})
+    monkeypatch.setenv("HOME", str(home))
+    assert list(dlfs.pack("~/data", "~/v.img")) == list(dlfs.open(home / "v.img")) == [b"1"]
+
+
 def test_an_iterable_is_packed(tmp_path):
     array = np.arange(12, dtype="<u2").reshape(3, 4)
     long_name = "é" * 100 + "/\udcff"

@@ -17,6 +17,11 @@ Indices: TypeAlias = Iterable[SupportsIndex] | NDArray[Any]
 PATH_TYPES = (str, bytes, os.PathLike)
 
 
+def expanded(path: Path) -> str:
+    """The path as text, with a leading ~ replaced as a shell would."""
+    return os.path.expanduser(os.fsdecode(path))
+
+
 def integer(name: str, value: SupportsIndex, least: int = 0, bits: int = 32) -> int:
     try:
         number = operator.index(value)

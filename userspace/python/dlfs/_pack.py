@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 from . import _records, _tables, _volume
-from ._arguments import PATH_TYPES, Path
+from ._arguments import PATH_TYPES, Path, expanded
 from ._programs import program
 
 # A name, then bytes or a mapping of fields, then a label: a number, a class's name, or None.
@@ -45,7 +45,7 @@ def pack(
 
     If the iterable raises, no volume is made.
     """
-    members = [volume] if isinstance(volume, PATH_TYPES) else list(volume)
+    members = list(map(expanded, [volume] if isinstance(volume, PATH_TYPES) else volume))
     if isinstance(options, PATH_TYPES):
         raise TypeError("options is a list of words, not one string")
     named = {"name": name, "replicas": replicas, "compress": compress, "label-column": label_column}
@@ -63,11 +63,11 @@ def pack(
             raise ValueError("there is nothing to pack")
         items = itertools.chain([first], rest)
         if isinstance(first, PATH_TYPES):
-            words += source_words(list(map(os.fsdecode, items)), rows)
+            words += source_words(list(map(expanded, items)), rows)
         else:
             stream = _records.item_stream(items)
             words.append("--from=-")
-    run_packer([*words, "--", *map(os.fsdecode, members)], stream)
+    run_packer([*words, "--", *members], stream)
     return _volume.open(members)
 
 

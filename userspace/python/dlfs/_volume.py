@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ._arguments import PATH_TYPES, Path, integer, size
+from ._arguments import PATH_TYPES, Path, expanded, integer, size
 from ._errors import log
 from ._handle import Handle
 from ._subset import Folder, Subset
@@ -44,9 +44,10 @@ def open(
     queue_depth: int | None = None,
     timeout_ms: int | None = None,
 ) -> Volume:
-    """Opens a mount point, any one member, a list of members, or a volume's name or UUID.
+    """Opens a volume by its mount point, its name or UUID, any one member, or a list of members.
 
-    A member may be an s3://, http:// or https:// URL.
+    A member is an image file or a device that holds the volume or a part of it. It may be an
+    s3://, http:// or https:// URL.
 
     backend: "uring", "pread", "spdk" or "http"; by default the best that works.
     cache: keep as many chunks as fit in memory that the kernel can reclaim. By default only
@@ -69,9 +70,9 @@ def open(
         "queue_depth": 0 if queue_depth is None else integer("queue_depth", queue_depth, 1),
         "timeout_ms": 0 if timeout_ms is None else integer("timeout_ms", timeout_ms, 1),
     }
-    source = ",".join(os.path.expanduser(os.fsdecode(member)) for member in members)
+    source = ",".join(map(expanded, members))
     if cache_dir is not None:
-        options["cache_dir"] = os.path.abspath(os.path.expanduser(os.fsencode(cache_dir)))
+        options["cache_dir"] = os.path.abspath(os.fsencode(expanded(cache_dir)))
     handle = Handle(source, options)
     if "not cached on disk" in handle.info["io_notes"]:
         log.warning("dlfs: %r", handle.info["io_notes"])
