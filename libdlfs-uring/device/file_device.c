@@ -65,7 +65,10 @@ static int describe(const char *path, struct dlfs_device *device)
 	if (fstat(device->fd, &status))
 		return dlfs_fail(errno, "%s: %m", path);
 	if (S_ISDIR(status.st_mode))
-		return dlfs_fail(EISDIR, "%s: a folder, but not the root of a DLFS mount", path);
+		return dlfs_fail(
+			EISDIR,
+			"%s: a folder, but not the root of a DLFS mount; mkfs.dlfs packs a folder into a volume",
+			path);
 	if (!S_ISREG(status.st_mode) && !S_ISBLK(status.st_mode))
 		return dlfs_fail(EINVAL, "%s: neither an image file nor a block device", path);
 	bytes = lseek(device->fd, 0, SEEK_END);
