@@ -22,8 +22,8 @@ from ._volume import Source
 class Loader:
     """Gives one rank's batches of an epoch, and reads ahead while the caller computes.
 
-    Each pass is a new epoch, even after one that stopped early. A look at one batch changes
-    nothing.
+    Each loop over it is a new epoch, even after one that stopped early. A loop that takes only
+    one batch does not advance the epoch.
 
     batch_size: for each rank.
     shuffle: "chunk" mixes large reads, "merged" does so for each volume and group, "exact"
@@ -32,12 +32,14 @@ class Loader:
     group: a device mesh or a process group to take them from.
     tail: "pad" repeats a few samples to even out the ranks, "drop" gives only full batches,
         "uneven" gives each sample exactly once.
-    window: the samples that chunk shuffling mixes; about 16 MiB of them.
-    memory_budget: bytes to read ahead into; 128 MiB.
-    weights, draws: an epoch is `draws` draws with replacement, one for each sample by default.
+    window: the samples that chunk shuffling mixes at a time; by default about 16 MiB of them.
+    memory_budget: bytes to read ahead into; by default 128 MiB.
+    weights, draws: with a weight for each sample, an epoch is `draws` draws with replacement;
+        by default as many as there are samples.
     bucket: "size" makes each batch of samples of similar size.
     on_error: "skip" leaves out damaged samples, logs each, and lists them in `batch.skipped`.
-    max_skips: in one pass, before it raises after all; 1% of the rank's samples, 10 to 10,000.
+    max_skips: the most that one epoch may skip before it raises; by default 1% of the rank's
+        samples, from 10 to 10,000.
     """
 
     def __init__(
