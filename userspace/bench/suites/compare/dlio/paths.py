@@ -44,7 +44,7 @@ def loose(stored: Stored, _: Path) -> Iterator[Access]:
 @contextlib.contextmanager
 def kernel_mount(stored: Stored, folder: Path) -> Iterator[Access]:
     if "dlfs" not in Path("/proc/filesystems").read_text().split():
-        raise UnavailableError("the module is not loaded")
+        raise UnavailableError("the module is not loaded; --dlio-guest runs it in a guest")
     output("mount.dlfs", stored.volume, folder, "-o", "nofuse")
     try:
         yield Access(folder)

@@ -34,7 +34,6 @@ DISK_FEEDS, GUEST_DISK_FEEDS = 2, 1
 # An emulated CPU is slow, so a guest's steps are this many times as long.
 GUEST_SLOWDOWN = 8
 LEAST_STEPS = 2
-PLACES = "native", "guest"
 COLUMNS = (
     Column("Accelerators", "accelerators"),
     Column("Busy, %", "busy"),
@@ -138,6 +137,17 @@ def race(bench: Bench, case: str, trials: Trials, names: Iterable[str]) -> None:
     bench.race(case, {name: partial(search, paths.WAYS[name]) for name in names})
 
 
+def slowed_for_guest(trials: Trials) -> Trials:
+    step = trials.workload.step_seconds * GUEST_SLOWDOWN
+    return replace(
+        trials,
+        workload=replace(trials.workload, step_seconds=step),
+        stored=paths.Stored(Path("/mnt/loose"), guest_disk(1)),
+        feeds=GUEST_DISK_FEEDS,
+        seconds=trials.seconds * GUEST_SLOWDOWN / 2,
+    )
+
+
 def in_guest(bench: Bench, case: str, trials: Trials) -> None:
     output("mount", "--mkdir", "-t", "ext4", "-o", "ro,noload", guest_disk(0), trials.stored.loose)
     race(bench, case, trials, (paths.LOOSE, paths.MOUNT))
@@ -153,28 +163,19 @@ def measure(bench: Bench, workload: Workload) -> None:
     stored, limits = paths.Stored(files.loose(), files.volume()), [cgroups.memory(memory)]
     trials = Trials(workload, stored, len(sizes), limits, 0, bench.sized(8, 4, 1))
     case = f"{workload.name}, {sum(sizes) // MIB:,} MiB in {memory // MIB:,} MiB of memory"
-    if not is_scaled:
-        return race(bench, case, trials, paths.WAYS)
-
     appetite = workload.demand * sum(sizes) / len(sizes)  # an accelerator's bytes a second
-    if "native" in options.dlio_on:
-        rate = round(DISK_FEEDS * appetite)
-        throttled = [*limits, cgroups.reading(disk_under(bench.data), rate)]
-        native = replace(trials, limits=throttled, feeds=DISK_FEEDS)
-        race(bench, f"{case}, disk at {rate / 1e6:.0f} MB/s", native, paths.WAYS)
-    if "guest" in options.dlio_on:
+    if options.dlio_guest:
         rate = round(GUEST_DISK_FEEDS * appetite / GUEST_SLOWDOWN)
-        emulated = replace(
-            trials,
-            workload=replace(workload, step_seconds=workload.step_seconds * GUEST_SLOWDOWN),
-            stored=paths.Stored(Path("/mnt/loose"), guest_disk(1)),
-            feeds=GUEST_DISK_FEEDS,
-            seconds=trials.seconds * GUEST_SLOWDOWN / 2,
-        )
         vm = beds.guest_options(options, options.cpus or 2, (files.ext4_image(), files.volume()))
         case += f", in a guest, disk at {rate / 1e6:.1f} MB/s"
-        bench.in_guest([*vm, f"--disk-rate={rate}"], in_guest, case, emulated)
-    return None
+        bench.in_guest([*vm, f"--disk-rate={rate}"], in_guest, case, slowed_for_guest(trials))
+    elif is_scaled:
+        rate = round(DISK_FEEDS * appetite)
+        limits.append(cgroups.reading(disk_under(bench.data), rate))
+        case += f", disk at {rate / 1e6:.0f} MB/s"
+        race(bench, case, replace(trials, limits=limits, feeds=DISK_FEEDS), paths.WAYS)
+    else:
+        race(bench, case, trials, paths.WAYS)
 
 
 def retinanet(bench: Bench) -> None:
@@ -192,7 +193,8 @@ def register(suite: Suite) -> None:
         suite.part(*COLUMNS)(part)
     memory = "that a run of DLIO may use; its data is five times that (%(default)s)"
     suite.option("--dlio-memory", type=positive, default=1536, metavar="MIB", help=memory)
-    places = "where a scaled-down run takes place (both); a guest has the mount and loose files"
-    suite.option("--dlio-on", nargs="+", choices=PLACES, default=PLACES, help=places)
+    scale = suite.parser.add_mutually_exclusive_group().add_argument
     unscaled = "MLPerf's own sizes, steps and workers, and no limit on the disk"
-    suite.option("--dlio-unscaled", action="store_true", help=unscaled)
+    scale("--dlio-unscaled", action="store_true", help=unscaled)
+    guest = "the kernel's mount beside loose files in a guest, for a host without the module"
+    scale("--dlio-guest", action="store_true", help=guest)
