@@ -31,8 +31,6 @@ DLIO = BUILD / "bench/dlio"
 DATA_OVER_MEMORY = 5
 # A scaled-down run has a disk that can just feed this many accelerators.
 DISK_FEEDS, GUEST_DISK_FEEDS = 2, 1
-# An emulated CPU is slow, so a guest's steps are this many times as long.
-GUEST_SLOWDOWN = 8
 LEAST_STEPS = 2
 COLUMNS = (
     Column("Accelerators", "accelerators"),
@@ -138,13 +136,13 @@ def race(bench: Bench, case: str, trials: Trials, names: Iterable[str]) -> None:
 
 
 def slowed_for_guest(trials: Trials) -> Trials:
-    step = trials.workload.step_seconds * GUEST_SLOWDOWN
+    each = trials.workload
     return replace(
         trials,
-        workload=replace(trials.workload, step_seconds=step),
+        workload=replace(each, step_seconds=each.step_seconds * each.guest_factor),
         stored=paths.Stored(Path("/mnt/loose"), guest_disk(1)),
         feeds=GUEST_DISK_FEEDS,
-        seconds=trials.seconds * GUEST_SLOWDOWN / 2,
+        seconds=trials.seconds * each.guest_factor / 2,
     )
 
 
@@ -165,7 +163,7 @@ def measure(bench: Bench, workload: Workload) -> None:
     case = f"{workload.name}, {sum(sizes) // MIB:,} MiB in {memory // MIB:,} MiB of memory"
     appetite = workload.demand * sum(sizes) / len(sizes)  # an accelerator's bytes a second
     if options.dlio_guest:
-        rate = round(GUEST_DISK_FEEDS * appetite / GUEST_SLOWDOWN)
+        rate = round(GUEST_DISK_FEEDS * appetite / workload.guest_factor)
         vm = beds.guest_options(options, options.cpus or 2, (files.ext4_image(), files.volume()))
         case += f", in a guest, disk at {rate / 1e6:.1f} MB/s"
         bench.in_guest([*vm, f"--disk-rate={rate}"], in_guest, case, slowed_for_guest(trials))

@@ -32,6 +32,7 @@ class Workload:
     # For a small machine:
     size_divisor: int
     step_factor: int
+    guest_factor: int  # lengthens the step again, so that an emulated CPU is not the limit
 
     def scaled_down(self) -> "Workload":
         return replace(
@@ -50,8 +51,8 @@ class Workload:
         return self.batch / self.step_seconds
 
 
-RETINANET = Workload("retinanet", "jpeg", 322_957, 0, 322_957, 24, 0.04755, 0.85, 8, 1, 6)
-UNET3D = Workload("unet3d", "npz", 146_600_628, 68_341_808, 2_097_152, 7, 0.162, 0.9, 4, 32, 2)
+RETINANET = Workload("retinanet", "jpeg", 322_957, 0, 322_957, 24, 0.04755, 0.85, 8, 1, 6, 16)
+UNET3D = Workload("unet3d", "npz", 146_600_628, 68_341_808, 2_097_152, 7, 0.162, 0.9, 4, 32, 2, 8)
 
 
 def jpeg(size: int, source: random.Random) -> bytes:
