@@ -48,23 +48,23 @@ class OrderOptions(TypedDict, total=False):
 
 
 class Order:
-    """Checks a loader's arguments, and opens cursors with them. It never changes, and pickles."""
+    """Opens cursors. It never changes, and pickles."""
 
     def __init__(
         self,
         source: Source | Mixture,
         batch_size: int,
         *,
-        seed: int,
-        shuffle: Shuffle | bool,
-        tail: Tail,
-        window: int | None,
-        memory_budget: int | None,
-        weights: ArrayLike | None,
-        draws: int | None,
-        bucket: Bucket,
-        on_error: OnError,
-        max_skips: int | None,
+        seed: int = 0,
+        shuffle: Shuffle | bool = "auto",
+        tail: Tail = "pad",
+        window: int | None = None,
+        memory_budget: int | None = None,
+        weights: ArrayLike | None = None,
+        draws: int | None = None,
+        bucket: Bucket = None,
+        on_error: OnError = "raise",
+        max_skips: int | None = None,
     ) -> None:
         if isinstance(shuffle, bool):
             shuffle = "auto" if shuffle else "none"

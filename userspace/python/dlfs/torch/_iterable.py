@@ -9,9 +9,8 @@ from typing import Any, Unpack
 import torch.utils.data
 
 from .._batch import Batch
-from .._loader import Loader
 from .._mixture import Mixture
-from .._order import OrderOptions
+from .._order import Order, OrderOptions
 from .._progress import Progress
 from .._ranks import ALONE, Place, find_place, given_place, group_place
 from .._view import View
@@ -58,8 +57,7 @@ class IterableDataset(BatchMaker, torch.utils.data.IterableDataset):
         if batch_transform is not None and self._works_by_sample:
             raise ValueError("batch_transform takes the place of the transforms and collate_fn")
         self._given_place = given_place(rank, world_size, group)
-        # The options' defaults are the loader's. An order is the same for every rank.
-        self._order = Loader(source, batch_size, rank=0, world_size=1, **options)._order
+        self._order = Order(source, batch_size, **options)
         self._progress = Progress(self._order, None, self._given_place or ALONE)
         self._shared = SharedPosition(self._progress.next_start())
         self._is_in_own_loader = False  # while a dlfs.torch.DataLoader starts a pass
