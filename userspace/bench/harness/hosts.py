@@ -88,7 +88,10 @@ def lab(parent: Path, count: int, size: int, rate: int, origin_rate: int) -> Ite
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=parent)))
         entries = cleanup.enter_context(network(count))
         origin = cleanup.enter_context(disk(folder / "origin", size))
-        rates = {cleanup.enter_context(disk(folder / f"disk{n}", size)): rate for n in range(count)}
-        limits = (cgroups.reading(*each) for each in (rates | {origin: origin_rate}).items())
+        disks = [cleanup.enter_context(disk(folder / f"disk{n}", size)) for n in range(count)]
+        limits = (
+            *(cgroups.reading(own, rate) for own in disks),
+            cgroups.reading(origin, origin_rate),
+        )
         throttled = cleanup.enter_context(cgroups.limited(*limits)).launcher
         yield Lab(folder, [throttled + entry for entry in entries], origin)

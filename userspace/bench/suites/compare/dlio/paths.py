@@ -8,7 +8,9 @@ from pathlib import Path
 
 from harness.machine import UnavailableError, fuse_mounted, output
 
-LOOSE, MOUNT = "loose files", "DLFS, mount"
+from suites.compare.plan import MOUNT
+
+LOOSE = "loose files"
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ from suites.compare import beds
 from suites.compare.data import MPI_ENVIRONMENT
 from suites.compare.dlio import paths, workloads
 from suites.compare.dlio.workloads import Files, Workload
+from suites.compare.plan import MOUNT
 
 DLIO = BUILD / "bench/dlio"
 DATA_OVER_MEMORY = 5
@@ -148,7 +149,7 @@ def slowed_for_guest(trials: Trials) -> Trials:
 
 def in_guest(bench: Bench, case: str, trials: Trials) -> None:
     output("mount", "--mkdir", "-t", "ext4", "-o", "ro,noload", guest_disk(0), trials.stored.loose)
-    race(bench, case, trials, (paths.LOOSE, paths.MOUNT))
+    race(bench, case, trials, (paths.LOOSE, MOUNT))
 
 
 def measure(bench: Bench, workload: Workload) -> None:
